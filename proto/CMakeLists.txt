@@ -1,0 +1,17 @@
+add_library(gb_model STATIC
+  model/device.cpp model/error.cpp model/quantity.cpp model/refusal.cpp model/text.cpp)
+
+add_library(gb_wire STATIC wire/address.cpp wire/frame.cpp wire/handles.cpp wire/names.cpp)
+target_link_libraries(gb_wire PUBLIC gb_model)
+
+set(generated ${PROJECT_BINARY_DIR}/generated/proto/wire/gpubudget.pb)
+file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/generated)
+add_custom_command(OUTPUT ${generated}.cc ${generated}.h
+  COMMAND protobuf::protoc -I ${PROJECT_SOURCE_DIR} --cpp_out ${PROJECT_BINARY_DIR}/generated
+          ${CMAKE_CURRENT_SOURCE_DIR}/wire/gpubudget.proto
+  DEPENDS wire/gpubudget.proto VERBATIM)
+set_source_files_properties(${generated}.cc PROPERTIES COMPILE_OPTIONS -w)
+add_library(gb_schema STATIC ${generated}.cc wire/encode.cpp)
+target_link_libraries(gb_schema PUBLIC gb_wire protobuf::libprotobuf)
+
+install(FILES wire/gpubudget.proto DESTINATION ${CMAKE_INSTALL_DATADIR}/gpubudget)

@@ -1,0 +1,114 @@
+#include "proto/model/device.hpp"
+
+#include <algorithm>
+
+#include "proto/model/error.hpp"
+#include "proto/model/text.hpp"
+
+namespace gb {
+namespace {
+
+template <class Predicate>
+DeviceSet those(std::span<const DeviceInfo> devices, Predicate predicate) {
+  DeviceSet found;
+  for (const DeviceInfo& device : devices) {
+    if (device.index < max_devices && predicate(device)) found.insert(device.index);
+  }
+  return found;
+}
+
+bool is_number(std::string_view text) {
+  return !text.empty() && text.find_first_not_of("0123456789") == std::string_view::npos;
+}
+
+// NVIDIA's tools put "GPU-" before a UUID, and take any prefix of it.
+bool has_uuid(const DeviceInfo& device, std::string_view text) {
+  if (device.uuid.empty()) return false;
+  if (text.starts_with("gpu-") || text.starts_with("mig-")) {
+    return text.size() > 4 && device.uuid.starts_with(text.substr(4));
+  }
+  return device.uuid == text;
+}
+
+// lspci leaves the domain out, and nvidia-smi gives it eight digits.
+bool has_pci_address(const DeviceInfo& device, std::string_view text) {
+  return !device.pci_address.empty() &&
+         (device.pci_address == text || device.pci_address == "0000:" + std::string(text) ||
+          "0000" + device.pci_address == text);
+}
+
+}  // namespace
+
+const char* name_of(DeviceType type) {
+  switch (type) {
+    case DeviceType::gpu:
+      return "gpu";
+    case DeviceType::cpu:
+      return "cpu";
+    default:
+      return "accelerator";
+  }
+}
+
+bool same_device(const DeviceInfo& a, const DeviceInfo& b) {
+  const bool have_uuids = !a.uuid.empty() && !b.uuid.empty();
+  if (have_uuids && a.uuid == b.uuid) return true;
+  // Two drivers may make up two UUIDs for one card; under one driver they tell its partitions apart.
+  if (have_uuids && a.platform == b.platform) return false;
+  if (!a.pci_address.empty() && !b.pci_address.empty()) return a.pci_address == b.pci_address;
+  return a.platform == b.platform && a.name == b.name && a.twin == b.twin;
+}
+
+DeviceSet match_devices(std::span<const DeviceInfo> devices, std::string_view selector) {
+  const std::string text = lower_case(trim(selector));
+  if (text.empty()) return {};
+  // "1" is an index, but "4090" is part of a name.
+  if (is_number(text) && text.size() <= 2) {
+    return those(devices, [&](const DeviceInfo& d) { return std::to_string(d.index) == text; });
+  }
+  return those(devices, [&](const DeviceInfo& d) {
+    return has_uuid(d, text) || has_pci_address(d, text) ||
+           lower_case(d.name).find(text) != std::string::npos;
+  });
+}
+
+DeviceSet select_devices(std::span<const DeviceInfo> devices, std::span<const std::string> selectors) {
+  DeviceSet selected;
+  for (const std::string& selector : selectors) {
+    const DeviceSet matched = match_devices(devices, selector);
+    if (matched.empty()) {
+      std::string message = "no device matches " + quote(selector) + "; the choices are";
+      for (const DeviceInfo& device : devices) {
+        message += &device == devices.data() ? " " : ", ";
+        message += std::to_string(device.index) + " (" + device.name + ")";
+      }
+      throw Error(Cause::invalid, message);
+    }
+    selected = selected | matched;
+  }
+  return selected;
+}
+
+DeviceSet default_devices(std::span<const DeviceInfo> devices) {
+  if (devices.empty()) return {};
+  const DeviceType best = std::ranges::min(devices, {}, &DeviceInfo::type).type;
+  return those(devices, [&](const DeviceInfo& d) {
+    return d.type == best && std::ranges::none_of(devices, [&](const DeviceInfo& earlier) {
+             return earlier.index < d.index && same_device(earlier, d);
+           });
+  });
+}
+
+DeviceSet cuda_visible_devices(std::span<const DeviceInfo> devices, std::string_view value) {
+  DeviceSet visible = those(devices, [](const DeviceInfo& d) { return d.vendor_id != nvidia_vendor_id; });
+  for (const std::string_view part : split(value, ',')) {
+    const std::string entry = lower_case(trim(part));
+    if (entry.starts_with('-')) break;  // CUDA reads no further than an invalid index
+    visible = visible | those(devices, [&](const DeviceInfo& d) {
+                return std::to_string(d.position) == entry || has_uuid(d, entry);
+              });
+  }
+  return visible;
+}
+
+}  // namespace gb

@@ -1,0 +1,21 @@
+// Users' text stays text: whatever reaches a terminal, a log or JSON goes through printable().
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace gb {
+
+// Valid UTF-8 that cannot move a cursor or reorder a line: other bytes become \xNN.
+std::string printable(std::string_view text);
+// The same, but line ends and tabs are kept.
+std::string printable_lines(std::string_view text);
+// printable(), in quotes, and cut short if it is long.
+std::string quote(std::string_view text);
+
+std::string_view trim(std::string_view text);
+std::string lower_case(std::string_view text);
+std::vector<std::string_view> split(std::string_view text, char separator);
+
+}  // namespace gb

@@ -1,0 +1,100 @@
+// The page that a holder shares with the daemon, so that most allocations need no system call.
+// The daemon knows what it granted, the page says what is unspent, and the difference is in use.
+// No lock is shared, so a stopped holder blocks nobody; and the daemon clamps whatever it reads.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <bit>
+
+#include "proto/model/device.hpp"
+
+namespace gb {
+
+static_assert(std::atomic<Bytes>::is_always_lock_free);
+
+// One device's credit, on a cache line of its own.
+class alignas(64) CreditLine {
+ public:
+  // The holder's side.
+
+  [[nodiscard]] bool try_spend(Bytes bytes) {
+    Bytes word = word_.load(std::memory_order_relaxed);
+    do {
+      if ((word & ~ring_bit) < bytes) return false;
+    } while (!word_.compare_exchange_weak(word, word - bytes));
+    const Bytes left = (word & ~ring_bit) - bytes;
+    Bytes lowest = lowest_.load(std::memory_order_relaxed);
+    while (left < lowest && !lowest_.compare_exchange_weak(lowest, left, std::memory_order_relaxed)) {
+    }
+    return true;
+  }
+
+  // True if the daemon must be rung. Only the first refund after each take_back() is told so.
+  [[nodiscard]] bool refund(Bytes bytes) {
+    return (word_.fetch_add(bytes) & ring_bit) != 0 && (word_.fetch_and(~ring_bit) & ring_bit) != 0;
+  }
+
+  [[nodiscard]] Bytes ceiling() const { return ceiling_.load(std::memory_order_relaxed); }
+
+  // The daemon's side.
+
+  // Empties the line and asks to be rung in one step, so that no refund falls between the two.
+  Bytes take_back(bool ring) { return word_.exchange(ring ? ring_bit : 0) & ~ring_bit; }
+  void deposit(Bytes bytes) {
+    lowest_.store(bytes, std::memory_order_relaxed);
+    word_.fetch_add(bytes);
+  }
+  [[nodiscard]] Bytes unspent() const { return word_.load() & ~ring_bit; }
+  // The least that was unspent since the last call, which gives the peak. It serves reports only.
+  Bytes restart_lowest(Bytes from) { return lowest_.exchange(from, std::memory_order_relaxed); }
+  void set_ceiling(Bytes bytes) { ceiling_.store(bytes, std::memory_order_relaxed); }
+
+ private:
+  static constexpr Bytes ring_bit = Bytes{1} << 63U;
+
+  std::atomic<Bytes> word_;
+  std::atomic<Bytes> lowest_;
+  std::atomic<Bytes> ceiling_;
+};
+
+// Live allocations by size, for a job that wants a summary. Here it outlives a holder that is killed.
+struct Tally {
+  static constexpr std::size_t class_count = 64;
+  struct SizeClass {
+    std::atomic<std::uint64_t> count;
+    std::atomic<Bytes> bytes;
+  };
+
+  std::atomic<Bytes> largest_bytes;
+  std::array<SizeClass, class_count> classes;  // class n is for sizes up to 2^n
+
+  void add(Bytes size) {
+    class_of(size).count.fetch_add(1, std::memory_order_relaxed);
+    class_of(size).bytes.fetch_add(size, std::memory_order_relaxed);
+    Bytes largest = largest_bytes.load(std::memory_order_relaxed);
+    while (size > largest && !largest_bytes.compare_exchange_weak(largest, size, std::memory_order_relaxed)) {
+    }
+  }
+  void remove(Bytes size) {
+    class_of(size).count.fetch_sub(1, std::memory_order_relaxed);
+    class_of(size).bytes.fetch_sub(size, std::memory_order_relaxed);
+  }
+
+ private:
+  SizeClass& class_of(Bytes size) {
+    return classes[std::min<std::size_t>(std::bit_width(size - 1), class_count - 1)];
+  }
+};
+
+struct CreditPage {
+  std::array<CreditLine, max_devices> lines;
+  Tally tally;
+};
+
+// Two pages, so that later fields find room in what is already mapped.
+constexpr std::size_t credit_page_bytes = 8192;
+static_assert(sizeof(CreditPage) <= credit_page_bytes);
+
+}  // namespace gb

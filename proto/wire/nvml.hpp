@@ -1,0 +1,40 @@
+// The little that we need of NVIDIA's management library, declared here so that building needs no toolkit.
+#pragma once
+
+namespace gb::nvml {
+
+using Status = int;
+constexpr Status success = 0;
+constexpr unsigned long long not_available = ~0ULL;
+
+using Device = struct OpaqueDevice*;
+
+struct Memory {
+  unsigned long long total;
+  unsigned long long free;
+  unsigned long long used;
+};
+
+struct Memory2 {
+  unsigned version = sizeof(Memory2) | 2U << 24U;
+  unsigned long long total = 0;
+  unsigned long long reserved = 0;  // the firmware's, which is outside what OpenCL calls global memory
+  unsigned long long free = 0;
+  unsigned long long used = 0;
+};
+
+struct Process {
+  unsigned pid;
+  unsigned long long used_bytes;
+  unsigned gpu_instance;
+  unsigned compute_instance;
+};
+
+using Init = Status();
+using FindDevice = Status(const char* uuid, Device*);
+using GetUuid = Status(Device, char* text, unsigned size);
+using GetMemory = Status(Device, Memory*);
+using GetMemory2 = Status(Device, Memory2*);
+using GetProcesses = Status(Device, unsigned* count, Process*);
+
+}  // namespace gb::nvml
