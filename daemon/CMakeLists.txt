@@ -1,0 +1,32 @@
+add_library(gb_ledger STATIC
+  ledger/admission.cpp ledger/books.cpp ledger/explain.cpp ledger/forecast.cpp ledger/queues.cpp
+  ledger/waiting.cpp)
+target_link_libraries(gb_ledger PUBLIC gb_model)
+
+add_library(gb_config STATIC config/file.cpp config/options.cpp config/policy.cpp)
+target_link_libraries(gb_config PUBLIC gb_wire PRIVATE tomlplusplus::tomlplusplus fmt::fmt)
+
+add_library(gb_meters STATIC device/drm_meter.cpp device/meter.cpp device/nvml_meter.cpp)
+target_link_libraries(gb_meters PUBLIC gb_wire PRIVATE ${CMAKE_DL_LIBS})
+
+add_library(gb_async STATIC async/asio.cpp async/wait.cpp)
+target_link_libraries(gb_async PUBLIC gb_model Boost::headers Threads::Threads)
+target_compile_definitions(gb_async PUBLIC BOOST_ASIO_SEPARATE_COMPILATION BOOST_ASIO_NO_DEPRECATED)
+
+add_library(gb_device STATIC device/device.cpp)
+target_link_libraries(gb_device PUBLIC gb_async gb_opencl gb_wire spdlog::spdlog)
+
+add_library(gb_buffers STATIC buffers/store.cpp)
+target_link_libraries(gb_buffers PUBLIC gb_device gb_ledger)
+
+add_library(gb_server STATIC
+  server/admission.cpp server/buffer_requests.cpp server/call.cpp server/credit_requests.cpp server/service.cpp server/connection.cpp server/credit.cpp
+  server/holders.cpp server/job_requests.cpp server/jobs.cpp server/listener.cpp server/peer.cpp
+  server/refusal_log.cpp server/requests.cpp server/server.cpp server/snapshot.cpp server/survey.cpp
+  server/users.cpp)
+target_link_libraries(gb_server PUBLIC gb_buffers gb_config gb_meters gb_schema)
+target_precompile_headers(gb_server PRIVATE async/asio.hpp <proto/wire/gpubudget.pb.h> <spdlog/spdlog.h>)
+
+add_executable(gpubudgetd main.cpp)
+target_link_libraries(gpubudgetd PRIVATE gb_server CLI11::CLI11)
+install(TARGETS gpubudgetd)

@@ -1,0 +1,51 @@
+// A task's wait for something that another task brings about, with a deadline and a way to call it off.
+// As with a condition variable, whoever sleeps looks at its condition again on waking.
+#pragma once
+
+#include <set>
+#include <vector>
+
+#include "daemon/async/asio.hpp"
+#include "proto/model/quantity.hpp"
+
+namespace gb {
+
+class Wait;
+
+// It must outlive the waits that joined it.
+class WaitList {
+ public:
+  void wake_all() const;
+  void cancel_all() const;
+
+ private:
+  friend Wait;
+  std::set<Wait*> waits_;
+};
+
+class Wait {
+ public:
+  Wait(asio::io_context& io, Millis timeout);
+  Wait(const Wait&) = delete;
+  Wait& operator=(const Wait&) = delete;
+  ~Wait();
+
+  void join(WaitList& list);
+  void wake();
+  // Until it is woken, cancelled or past its deadline, and for no longer than `at_most`.
+  Task<> sleep(Millis at_most = forever);
+
+  [[nodiscard]] bool is_cancelled() const { return cancelled_; }
+  [[nodiscard]] bool is_over() const { return cancelled_ || Clock::now() >= deadline_; }
+  [[nodiscard]] Millis elapsed() const;
+
+ private:
+  friend WaitList;
+  asio::steady_timer timer_;
+  Clock::time_point start_ = Clock::now();
+  Clock::time_point deadline_;
+  std::vector<WaitList*> lists_;
+  bool cancelled_ = false;
+};
+
+}  // namespace gb

@@ -1,0 +1,214 @@
+#include "daemon/config/file.hpp"
+
+#include <fmt/format.h>
+#include <toml++/toml.h>
+
+#include <algorithm>
+#include <functional>
+#include <numeric>
+
+#include "daemon/config/options.hpp"
+#include "proto/model/error.hpp"
+#include "proto/model/text.hpp"
+#include "proto/wire/handles.hpp"
+
+namespace gb {
+namespace {
+
+std::size_t edit_distance(std::string_view a, std::string_view b) {
+  std::vector<std::size_t> row(b.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char c : a) {
+    std::size_t diagonal = row[0]++;
+    for (std::size_t j = 1; j <= b.size(); ++j) {
+      diagonal =
+          std::exchange(row[j], std::min({row[j] + 1, row[j - 1] + 1, diagonal + (c == b[j - 1] ? 0 : 1)}));
+    }
+  }
+  return row.back();
+}
+
+std::string with_underscores(std::string_view key) {
+  std::string text(key);
+  std::ranges::replace(text, '-', '_');
+  return text;
+}
+
+struct Key {
+  std::string name;
+  std::function<void(const toml::node&)> read;
+};
+
+std::string advice_for(const std::string& unknown, const std::vector<Key>& keys) {
+  const std::string typed = lower_case(unknown.substr(0, 64));
+  const auto distance = [&](const Key& key) {
+    const bool is_part = typed.size() > 3 && (key.name.ends_with(typed) || typed.ends_with(key.name));
+    return is_part ? 1 : edit_distance(typed, key.name);
+  };
+  const Key& closest = *std::ranges::min_element(keys, {}, distance);
+  if (distance(closest) <= 1 + closest.name.size() / 4) return "did you mean '" + closest.name + "'?";
+  std::string names;
+  for (const Key& key : keys) names += (names.empty() ? "" : ", ") + key.name;
+  return "the keys here are " + names;
+}
+
+class Reader {
+ public:
+  explicit Reader(const std::string& path) : path_(printable(path)) {}
+
+  Settings read(const toml::table& root) && {
+    std::vector<Key> keys;
+    for (const DaemonOption& option : daemon_options()) {
+      if (option.repeats) continue;
+      keys.push_back({with_underscores(option.flag),
+                      [&](const toml::node& node) { option.set(settings_, text_of(node)); }});
+    }
+    // TOML cannot have both `device = ...` and [device.X], so the list has a second name.
+    keys.push_back({"devices", [&](const toml::node& node) { read_selectors(node); }});
+    keys.push_back({"device", [&](const toml::node& node) {
+                      if (!node.is_table()) read_selectors(node);
+                    }});
+    keys.push_back({"defaults", [&](const toml::node& node) { read_defaults(node); }});
+    keys.push_back({"bounds", [&](const toml::node& node) { read_bounds(node); }});
+    keys.push_back(
+        {"user", [&](const toml::node& node) { settings_.users = sections(node, "user", user_keys); }});
+    keys.push_back(
+        {"group", [&](const toml::node& node) { settings_.groups = sections(node, "group", group_keys); }});
+    read_table(root, "", keys);
+    // Last, since the keys for every device replace those for one.
+    if (const toml::table* devices = root["device"].as_table())
+      settings_.devices = sections(*devices, "device", device_keys);
+    if (const toml::node* budget = root.get("budget")) settings_.every_device.origin = origin(*budget);
+    return std::move(settings_);
+  }
+
+ private:
+  using KeysFor = std::vector<Key> (*)(Section&);
+
+  static std::string text_of(const toml::node& node) {
+    if (const auto* text = node.as_string()) return text->get();
+    if (const auto* number = node.as_integer()) return std::to_string(number->get());
+    throw Error(Cause::invalid, "the value must be text in quotes, or a whole number");
+  }
+
+  static Key size_key(const char* name, std::optional<Size>& field, Size (*parse)(std::string_view)) {
+    return {name, [&field, parse](const toml::node& node) { field = parse(text_of(node)); }};
+  }
+  static std::vector<Key> device_keys(Section& to) {
+    return {size_key("budget", to.budget, parse_size), size_key("headroom", to.headroom, parse_size)};
+  }
+  static std::vector<Key> job_keys(Section& to) { return {size_key("limit", to.limit, parse_limit)}; }
+  static std::vector<Key> group_keys(Section& to) {
+    return {size_key("shared_limit", to.limit, parse_limit)};
+  }
+  static std::vector<Key> user_keys(Section& to) {
+    return {size_key("limit", to.limit, parse_limit), size_key("guarantee", to.guarantee, parse_size),
+            size_key("max_reserve", to.max_reserve, parse_limit)};
+  }
+
+  [[nodiscard]] std::string origin(const toml::node& node) const {
+    return fmt::format("{}:{}", path_, node.source().begin.line);
+  }
+
+  [[noreturn]] void fail(const toml::node& node, const std::string& message) const {
+    throw Error(Cause::bad_config, origin(node) + ": " + message);
+  }
+
+  void read_table(const toml::node& node, const std::string& title, const std::vector<Key>& keys) const {
+    const toml::table* table = node.as_table();
+    if (table == nullptr) fail(node, fmt::format("this must be a table: write [{}] above its keys", title));
+    for (const auto& [name, value] : *table) {
+      const auto key = std::ranges::find(keys, with_underscores(name.str()), &Key::name);
+      if (key == keys.end()) {
+        const bool is_dotted = value.is_table() && title.find('.') != std::string::npos;
+        fail(value, fmt::format("unknown key {}{}; {}", quote(name.str()),
+                                title.empty() ? "" : " in [" + title + "]",
+                                is_dotted ? "a name with a dot needs quotes, as in [user.\"a.b\"]"
+                                          : advice_for(std::string(name.str()), keys)));
+      }
+      try {
+        key->read(value);
+      } catch (const Error& error) {
+        if (error.cause() == Cause::bad_config) throw;
+        fail(value, key->name + ": " + error.what());
+      }
+    }
+  }
+
+  std::vector<Section> sections(const toml::node& node, const char* kind, KeysFor keys_for) const {
+    const std::string advice = fmt::format("these keys go under a name: write [{}.NAME] above them", kind);
+    if (!node.is_table()) fail(node, advice);
+    std::vector<Section> found;
+    for (const auto& [name, value] : *node.as_table()) {
+      if (!value.is_table()) fail(value, advice);
+      Section section{.name = std::string(name.str()), .origin = origin(value)};
+      read_table(value, fmt::format("{}.{}", kind, printable(section.name)), keys_for(section));
+      found.push_back(std::move(section));
+    }
+    return found;
+  }
+
+  void read_selectors(const toml::node& node) {
+    const DaemonOption& option = *std::ranges::find_if(daemon_options(), &DaemonOption::repeats);
+    if (!node.is_array()) return option.set(settings_, text_of(node));
+    for (const toml::node& element : *node.as_array()) option.set(settings_, text_of(element));
+  }
+
+  void read_defaults(const toml::node& node) {
+    const auto read_job = [&](const toml::node& job) {
+      read_table(job, "defaults.job", job_keys(settings_.every_job));
+    };
+    const auto read_user = [&](const toml::node& user) {
+      read_table(user, "defaults.user", user_keys(settings_.every_user));
+      if (settings_.every_user.guarantee)
+        fail(user, "a guarantee needs a named user: put it under [user.NAME]");
+    };
+    read_table(node, "defaults", {{"job", read_job}, {"user", read_user}});
+  }
+
+  void read_bounds(const toml::node& node) {
+    std::vector<Key> keys;
+    keys.reserve(resource_names.size());
+    for (std::size_t i = 0; i < resource_names.size(); ++i) {
+      keys.push_back({resource_names.at(i), [this, i](const toml::node& value) {
+                        const std::int64_t count = value.value_exact<std::int64_t>().value_or(0);
+                        if (count < 1) throw Error(Cause::invalid, "the value must be a whole number from 1");
+                        settings_.bounds.at(i) = count;
+                      }});
+    }
+    read_table(node, "bounds", keys);
+  }
+
+  std::string path_;
+  Settings settings_;
+};
+
+}  // namespace
+
+Settings parse_settings(std::string_view text, const std::string& path) {
+  if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff")) {
+    throw Error(Cause::bad_config, printable(path) + ":1: the file is UTF-16; save it as UTF-8");
+  }
+  try {
+    return Reader(path).read(toml::parse(text));
+  } catch (const toml::parse_error& error) {
+    const std::size_t line = error.source().begin.line;
+    const auto lines = split(text, '\n');
+    const std::string_view content = line >= 1 && line <= lines.size() ? trim(lines[line - 1]) : "";
+    const bool lacks_quotes =
+        content.find('=') != std::string::npos && content.find_first_of("\"'") == std::string::npos;
+    throw Error(
+        Cause::bad_config,
+        fmt::format("{}:{}: {}, in {}{}", printable(path), line, printable(error.description()),
+                    quote(content),
+                    lacks_quotes ? "; a size, time or name needs plain quotes, as in \"16GiB\"" : ""));
+  }
+}
+
+Settings read_settings_file(const std::string& path) {
+  const std::optional<std::string> text = read_file(path, max_config_bytes);
+  if (!text) throw_errno("cannot read " + quote(path), Cause::bad_config);
+  return parse_settings(*text, path);
+}
+
+}  // namespace gb

@@ -1,0 +1,73 @@
+#include "daemon/config/options.hpp"
+
+#include <algorithm>
+
+#include "daemon/config/file.hpp"
+#include "proto/model/error.hpp"
+#include "proto/model/text.hpp"
+
+namespace gb {
+namespace {
+
+// Flags are applied after the file, and so also replace what it says of single devices.
+template <auto Field>
+void set_for_every_device(Settings& settings, const std::string& text) {
+  settings.every_device.*Field = parse_size(text);
+  for (Section& device : settings.devices) (device.*Field).reset();
+}
+
+template <auto Field>
+void set_text(Settings& settings, const std::string& text) {
+  if (text.empty() || text.find('\0') != std::string::npos)
+    throw Error(Cause::invalid, quote(text) + " is not a name");
+  settings.*Field = text;
+}
+
+constexpr std::array options{
+    DaemonOption{"socket", "PATH", "Where to listen (default: $GPUBUDGET_SOCKET, else /run/gpubudget/socket)",
+                 set_text<&Settings::socket>},
+    DaemonOption{"state-dir", "DIR", "Where to keep state (default: beside the socket)",
+                 set_text<&Settings::state_dir>},
+    DaemonOption{"device", "SELECTOR",
+                 "Manage this device: an index, UUID, PCI address or part of a name (default: every GPU)",
+                 [](Settings& settings, const std::string& text) {
+                   if (text != "auto") settings.selectors.push_back(text);
+                 },
+                 true},
+    DaemonOption{"budget", "SIZE", "The most to grant on each device (default: its memory less the headroom)",
+                 set_for_every_device<&Section::budget>},
+    DaemonOption{"headroom", "SIZE", "What to leave free on each device (default: 2%, at least 64MiB)",
+                 set_for_every_device<&Section::headroom>},
+    DaemonOption{"allow-group", "GROUP",
+                 "Let only this group's members and admins connect (default: everyone)",
+                 set_text<&Settings::allow_group>},
+    DaemonOption{"context-idle", "TIME",
+                 "Give up a device's context after this long with no buffers (default: 10m), or never",
+                 [](Settings& settings, const std::string& text) {
+                   settings.context_idle = lower_case(text) == "never" ? forever : parse_time(text);
+                 }},
+};
+
+}  // namespace
+
+std::span<const DaemonOption> daemon_options() {
+  return options;
+}
+
+Settings load_settings(const CommandLine& command_line) {
+  Settings settings;
+  if (!command_line.config_file.empty()) settings = read_settings_file(command_line.config_file);
+  if (std::ranges::any_of(command_line.flags, [](const auto& flag) { return flag.first->repeats; })) {
+    settings.selectors.clear();
+  }
+  for (const auto& [option, value] : command_line.flags) {
+    try {
+      option->set(settings, value);
+    } catch (const Error& error) {
+      throw Error(Cause::invalid, std::string("--") + option->flag + ": " + error.what());
+    }
+  }
+  return settings;
+}
+
+}  // namespace gb

@@ -1,0 +1,36 @@
+// Settings held against the machine: shares become bytes, and names become ids. A policy that exists is
+// valid, so a reload either has a whole new one or keeps the old.
+#pragma once
+
+#include <map>
+
+#include "daemon/config/settings.hpp"
+#include "proto/model/device.hpp"
+
+namespace gb {
+
+struct DevicePolicy {
+  Bytes budget = 0;
+  Bytes usable = 0;  // global memory less headroom
+};
+
+struct Policy {
+  Settings settings;
+  std::map<DeviceIndex, DevicePolicy> devices;
+  std::map<std::uint32_t, Section> users;   // by uid, with the defaults filled in
+  std::map<std::uint32_t, Section> groups;  // by gid
+  std::optional<std::uint32_t> allowed_gid;
+  std::vector<std::string> warnings;
+
+  [[nodiscard]] const Section& user(std::uint32_t uid) const;
+  // A share is of the device's budget.
+  [[nodiscard]] Bytes bytes(const std::optional<Size>& size, DeviceIndex device, Bytes otherwise) const;
+};
+
+// The devices that the settings ask to manage.
+std::vector<DeviceInfo> choose_devices(const Settings& settings, std::span<const DeviceInfo> all);
+
+// Looks names up, and so may block. Throws Cause::bad_config.
+Policy make_policy(Settings settings, std::span<const DeviceInfo> managed);
+
+}  // namespace gb

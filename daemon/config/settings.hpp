@@ -1,0 +1,46 @@
+// What the flags and the configuration file say, before it is held against any device or user database.
+#pragma once
+
+#include <array>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "proto/model/quantity.hpp"
+
+namespace gb {
+
+// What each user may have of the daemon, so that nobody can use it up for the others.
+enum class Resource : std::uint8_t { connections, descriptors, waiters, handles, buffers, names, windows };
+constexpr std::array resource_names{"connections", "descriptors", "waiters", "handles",
+                                    "buffers",     "names",       "windows"};
+using Bounds = std::array<std::uint64_t, resource_names.size()>;
+
+// One table of the file, such as [user.ada].
+struct Section {
+  std::string name;
+  std::string origin;  // "FILE:LINE", for messages
+  std::optional<Size> budget;
+  std::optional<Size> headroom;
+  std::optional<Size> limit;
+  std::optional<Size> guarantee;
+  std::optional<Size> max_reserve;
+};
+
+struct Settings {
+  std::string socket;
+  std::string state_dir;
+  std::vector<std::string> selectors;
+  std::string allow_group;
+  Millis context_idle = Millis{10} * 60 * 1000;
+  Bounds bounds{4096, 16384, 16384, 262144, 131072, 65536, 256};
+
+  Section every_device;
+  Section every_job;
+  Section every_user;
+  std::vector<Section> devices;
+  std::vector<Section> users;
+  std::vector<Section> groups;
+};
+
+}  // namespace gb

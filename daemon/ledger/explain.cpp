@@ -1,0 +1,87 @@
+#include "daemon/ledger/explain.hpp"
+
+namespace gb {
+namespace {
+
+bool weighs_on(const Party& party, const Party& limit) {
+  for (const Party* above = &party; above != nullptr; above = above->parent.get()) {
+    const auto is_limit = [&](const PartyRef& group) { return group.get() == &limit; };
+    if (above == &limit || std::ranges::any_of(above->groups, is_limit)) return true;
+  }
+  return false;
+}
+
+const std::string& user_of(const Party& party) {
+  const Party* above = &party;
+  while (above->scope != Scope::user) above = above->parent.get();
+  return above->name;
+}
+
+struct Part {
+  const Party* party;
+  Bytes bytes;
+  bool reserved;
+};
+
+std::vector<Part> parts_of(const Books& books, const Obstacle& obstacle) {
+  std::vector<Part> parts;
+  for (const Party* party : books.parties()) {
+    if (party->scope > Scope::user || !weighs_on(*party, *obstacle.party)) continue;
+    const Account& account = party->accounts[obstacle.option.device];
+    if (party->scope == Scope::process && account.charged != 0)
+      parts.push_back({party, account.charged, false});
+    if (party != obstacle.party && account.slack() != 0) parts.push_back({party, account.slack(), true});
+  }
+  return parts;
+}
+
+void list_holders(const Books& books, const Obstacle& obstacle, Refusal& refusal) {
+  const Card& card = books.card(refusal.device);
+  if (obstacle.limit == Limit::memory) {
+    const Bytes contexts = card.set_aside + obstacle.option.context_bytes;
+    if (card.unmanaged != 0) refusal.holders.push_back({.name = "unmanaged use", .bytes = card.unmanaged});
+    if (contexts != 0)
+      refusal.holders.push_back({.name = "contexts to come", .bytes = contexts, .reserved = true});
+  }
+  std::vector<Part> parts = parts_of(books, obstacle);
+  const std::size_t listed = std::min(parts.size(), max_listed_holders - refusal.holders.size());
+  std::ranges::partial_sort(parts, parts.begin() + static_cast<std::ptrdiff_t>(listed), std::greater{},
+                            &Part::bytes);
+  for (const auto& [party, bytes, reserved] : std::span(parts).first(listed)) {
+    const std::string name = party->scope == Scope::user ? "the guarantee of " + party->name : party->name;
+    refusal.holders.push_back({party->pid, name, user_of(*party), bytes, reserved});
+  }
+  for (const Part& part : std::span(parts).subspan(listed)) refusal.others_bytes += part.bytes;
+}
+
+}  // namespace
+
+Refusal explain(const Books& books, const Ask& ask, const Obstacle& obstacle, Bytes available) {
+  const DeviceIndex device = obstacle.option.device;
+  const Card& card = books.card(device);
+  const Party& owner = *obstacle.party;
+  const Account& account = owner.accounts[device];
+  Refusal refusal{.reason = obstacle.reason,
+                  .limit = obstacle.limit,
+                  .owner = owner.scope == Scope::job ? std::to_string(owner.id) : owner.name,
+                  .device = device,
+                  .device_name = card.info.name,
+                  .reservation = ask.purpose == Purpose::reservation,
+                  .wanted_bytes = std::max(obstacle.option.size, ask.cost(obstacle.option, card)),
+                  .limit_bytes = account.ceiling,
+                  .available_bytes = available};
+  if (obstacle.limit == Limit::memory) {
+    refusal.limit_bytes = card.usable;
+    refusal.available_bytes = saturating_sub(available, obstacle.option.context_bytes);
+  } else if (obstacle.limit == Limit::max_reserve) {
+    refusal.limit_bytes = account.max_reserve;
+    refusal.available_bytes = std::min(available, saturating_sub(account.max_reserve, account.promised));
+  } else if (obstacle.limit == Limit::max_alloc) {
+    refusal.limit_bytes = card.info.max_alloc_bytes;
+    return refusal;
+  }
+  list_holders(books, obstacle, refusal);
+  return refusal;
+}
+
+}  // namespace gb

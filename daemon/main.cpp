@@ -1,0 +1,91 @@
+#include <google/protobuf/stubs/logging.h>
+#include <spdlog/sinks/stdout_sinks.h>
+#include <spdlog/spdlog.h>
+#include <sys/resource.h>
+
+#include <CLI/CLI.hpp>
+
+#include "daemon/config/policy.hpp"
+#include "daemon/server/server.hpp"
+#include "kernels/opencl/discovery.hpp"
+#include "proto/model/error.hpp"
+#include "proto/wire/address.hpp"
+
+namespace gb {
+namespace {
+
+void check_config(const CommandLine& command_line) {
+  const Settings settings = load_settings(command_line);
+  std::vector<DeviceInfo> devices;
+  try {
+    devices = choose_devices(settings, cl::discover().devices);
+  } catch (const Error& error) {
+    if (error.cause() != Cause::driver) throw;
+    fmt::print(stderr,
+               "gpubudgetd: warning: there is no OpenCL device here, so sizes were not held against one\n");
+    devices = {{.name = "any", .global_bytes = Bytes{1} << 50U}};
+  }
+  for (const std::string& warning : make_policy(settings, devices).warnings) {
+    fmt::print(stderr, "gpubudgetd: warning: {}\n", warning);
+  }
+  fmt::print("the configuration is valid\n");
+}
+
+void prepare_process() {
+  block_signals();
+  if (rlimit files{}; getrlimit(RLIMIT_NOFILE, &files) == 0) {
+    files.rlim_cur = files.rlim_max;
+    setrlimit(RLIMIT_NOFILE, &files);
+  }
+  // The daemon's buffers are on the ledger already; a login that governs every program must not govern it.
+  setenv(disable_variable, "1", 1);  // NOLINT(concurrency-mt-unsafe): there is one thread yet
+  google::protobuf::SetLogHandler(nullptr);
+  spdlog::set_default_logger(spdlog::stderr_logger_mt("gpubudgetd"));
+  spdlog::set_pattern(environment("JOURNAL_STREAM").empty() ? "%Y-%m-%d %T %n %l: %v" : "%l: %v");
+}
+
+int run(int argc, char** argv) {
+  CLI::App app("Keeps one ledger of GPU memory for the whole machine.", "gpubudgetd");
+  app.set_version_flag("--version", "gpubudgetd " GPUBUDGET_VERSION);
+  CommandLine command_line;
+  bool only_check = false;
+  app.add_option("--config", command_line.config_file,
+                 "Read settings from this TOML file, and again on SIGHUP")
+      ->type_name("FILE");
+  app.add_flag("--check-config", only_check, "Check the settings and exit");
+  app.add_option("--lifeline", command_line.lifeline)->group("");  // for `gpubudget run --standalone` only
+  for (const DaemonOption& option : daemon_options()) {
+    const auto take = [&](const std::vector<std::string>& values) {
+      for (const std::string& value : values) command_line.flags.emplace_back(&option, value);
+    };
+    app.add_option_function<std::vector<std::string>>(std::string("--") + option.flag, take, option.help)
+        ->option_text(option.value_name)
+        ->allow_extra_args(false);
+  }
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? 0 : exit_code::usage;
+  }
+  if (only_check) {
+    check_config(command_line);
+  } else {
+    prepare_process();
+    if (command_line.lifeline >= 0) spdlog::set_level(spdlog::level::warn);
+    serve(command_line);
+  }
+  return 0;
+}
+
+}  // namespace
+}  // namespace gb
+
+int main(int argc, char** argv) {
+  try {
+    return gb::run(argc, argv);
+  } catch (const std::exception& error) {
+    (void)std::fprintf(stderr, "gpubudgetd: %s\n", error.what());
+    const auto* ours = dynamic_cast<const gb::Error*>(&error);
+    return ours != nullptr ? gb::exit_code::of(ours->cause()) : gb::exit_code::failure;
+  }
+}

@@ -1,0 +1,42 @@
+// Puts requests to the ledger, with what the ledger cannot do for itself: taking unspent credit back
+// before anyone is refused or queued, keeping the time, and waking those whose turn has come.
+#pragma once
+
+#include "daemon/server/holders.hpp"
+
+namespace gb {
+
+class Admission {
+ public:
+  // What a waiting request would like besides its answer.
+  struct Patience {
+    Wait* wait = nullptr;
+    std::shared_ptr<Process> process;
+    std::function<bool()> is_moot;  // asked on each waking; true ends the wait as cancelled
+    std::function<void(std::size_t place, const Refusal& obstacle)> progress;
+  };
+
+  struct Waiting {
+    const Patience* patience;
+    std::optional<Verdict<Grant>> verdict;
+  };
+
+  Admission(Ledger& ledger, Creditors& creditors, Holders& holders, Users& users)
+      : ledger_(&ledger), creditors_(&creditors), holders_(&holders), users_(&users) {}
+
+  std::optional<Grant> try_now(const Ask& ask);
+  Task<Verdict<Grant>> obtain(const Ask& ask, const Patience& patience);
+  // Hands the ledger's decisions to those who wait for them.
+  void settle();
+
+  [[nodiscard]] const Patience& patience_of(Ticket ticket) const { return *waiting_.at(ticket)->patience; }
+
+ private:
+  Ledger* ledger_;
+  Creditors* creditors_;
+  Holders* holders_;
+  Users* users_;
+  std::map<Ticket, Waiting*> waiting_;
+};
+
+}  // namespace gb

@@ -1,0 +1,220 @@
+// Requests about the daemon's own buffers.
+#include <fmt/format.h>
+
+#include "daemon/server/requests.hpp"
+#include "proto/model/error.hpp"
+#include "proto/model/text.hpp"
+#include "proto/wire/names.hpp"
+
+namespace gb {
+
+// Shared memory that a connection's transfers pass through. The client can change its contents at any
+// time, and nothing else about it.
+struct Window {
+  Mapping mapping;
+  Lease lease;
+};
+
+namespace {
+
+constexpr Bytes window_bytes = 16 * mib;
+
+// NAME is the caller's own, and USER/NAME is anyone's.
+BufferRef find_named(const Call& call, std::string_view path) {
+  UserRef owner = call.connection().user();
+  std::string_view name = path;
+  if (const std::size_t slash = path.find('/'); slash != std::string_view::npos) {
+    owner = call.service().users.find(path.substr(0, slash));
+    name = path.substr(slash + 1);
+  }
+  check_buffer_name(name);
+  return owner ? call.service().store.find(owner->uid, std::string(name)) : nullptr;
+}
+
+// Waits out a buffer that is still being filled. Null if there is none of that name.
+Task<BufferRef> find_ready(const Call& call, const std::string& path) {
+  Wait wait(*call.service().io, forever);
+  wait.join(call.service().store.names_changed());
+  wait.join(call.connection().state().waits);
+  while (true) {
+    if (BufferRef buffer = find_named(call, path); !buffer || buffer->is_ready()) co_return buffer;
+    co_await wait.sleep();
+    if (wait.is_cancelled())
+      throw Error(Cause::failed, "cancelled while " + quote(path) + " was being created");
+  }
+}
+
+Task<BufferRef> find_existing(const Call& call, const std::string& path) {
+  BufferRef buffer = co_await find_ready(call, path);
+  if (!buffer) throw Error(Cause::not_found, "there is no buffer named " + quote(path));
+  co_return buffer;
+}
+
+void reply_with_handle(const Call& call, const BufferRef& buffer, Lease lease, bool existed) {
+  pb::Reply reply;
+  pb::Claim& claim = *reply.mutable_claim();
+  claim.set_handle(call.add_claim({.buffer = buffer, .lease = std::move(lease)}));
+  claim.set_device(buffer->device->info().index);
+  claim.set_size_bytes(buffer->size);
+  claim.set_existed(existed);
+  call.reply(reply);
+}
+
+void check_reusable(const Buffer& buffer, const pb::Allocate& request, const Ask& ask) {
+  const DeviceIndex device = buffer.device->info().index;
+  const auto is_the_same = [&](const Option& option) {
+    return option.device == device && option.size == buffer.size;
+  };
+  if (request.exist_ok() && std::ranges::any_of(ask.options, is_the_same)) return;
+  throw Error(Cause::exists, fmt::format("a buffer named {} already exists, of {} ({} bytes) on device {}{}",
+                                         quote(buffer.name), format_bytes(buffer.size), buffer.size, device,
+                                         request.exist_ok() ? ", which is not what was asked for" : ""));
+}
+
+Task<Sharing> sharing_of(const Call& call, const pb::Allocate& request) {
+  Sharing sharing{.with_all = request.share_with_all(), .text = request.share_with_all() ? "all" : ""};
+  if (request.has_share_with_gid() && !sharing.with_all) {
+    sharing.with_gid = request.share_with_gid();
+    co_await call.service().users.look_up(
+        [&] { sharing.text = "group:" + group_name(request.share_with_gid()); });
+  }
+  co_return sharing;
+}
+
+BufferRef add_buffer(const Call& call, const pb::Allocate& request, const Ask& ask, Charge charge,
+                     Sharing sharing) {
+  Service& service = call.service();
+  const UserRef& user = call.process().user;
+  Lease lease = request.name().empty() ? service.users.lease(user, {Resource::buffers})
+                                       : service.users.lease(user, {Resource::buffers, Resource::names});
+  const DeviceIndex device = charge.device();
+  return service.store.add({.name = request.name(),
+                            .uid = user->uid,
+                            .user = user->name(),
+                            .sharing = std::move(sharing),
+                            .size = std::ranges::find(ask.options, device, &Option::device)->size,
+                            .device = &service.devices.at(device),
+                            .charge = std::move(charge),
+                            .lease = std::make_shared<Lease>(std::move(lease))});
+}
+
+BufferRef buffer_of(const Call& call, std::uint64_t handle) {
+  BufferRef buffer = call.claim(handle).buffer;
+  if (!buffer) throw Error(Cause::invalid, fmt::format("handle {} is a reservation, not a buffer", handle));
+  return buffer;
+}
+
+// Returns once the bytes are back, if this was the last reference.
+Task<> let_go(BufferRef buffer) {
+  Device* device = buffer.use_count() == 1 ? buffer->device : nullptr;
+  buffer.reset();
+  if (device != nullptr) co_await device->drain();
+}
+
+}  // namespace
+
+Task<> allocate(Call call, pb::Allocate request) {
+  Service& service = call.service();
+  const std::string& name = request.name();
+  if (!name.empty() || request.keep()) check_buffer_name(name);
+  Ask ask = call.ask(request.demand(), call.job(), call.holder().process->party, Purpose::use);
+  ask.on_each = false;
+  ask.one_buffer = true;
+  check_not_empty(ask);
+  Lease lease = service.users.lease(call.process().user, {Resource::handles});
+  const Sharing sharing = co_await sharing_of(call, request);
+
+  Wait wait(*service.io, request.demand().wait_ms());
+  if (!name.empty()) wait.join(service.store.names_changed());
+  const std::function<bool()> is_taken = [&] { return !name.empty() && find_named(call, name); };
+  BufferRef buffer;
+  while (!buffer) {
+    if (is_taken()) {
+      const BufferRef existing = co_await find_ready(call, name);
+      if (!existing) continue;
+      check_reusable(*existing, request, ask);
+      co_return reply_with_handle(call, existing, std::move(lease), true);
+    }
+    Verdict<Grant> verdict = co_await call.obtain(ask, request.demand(), wait, is_taken);
+    if (is_taken()) continue;
+    if (!verdict) co_return call.refuse(verdict.refusal(), call.job());
+    buffer = add_buffer(call, request, ask, std::move(verdict->charges.front()), sharing);
+  }
+
+  buffer->backing = co_await buffer->device->create(buffer->size, [&] { call.check_wanted(); });
+  service.store.names_changed().wake_all();
+  if (request.keep()) {
+    std::string& label = call.process().kept_label;
+    label = label.empty() ? "buffer " + quote(name) : "buffers of " + call.process().command;
+    service.store.keep(buffer);
+  }
+  reply_with_handle(call, buffer, std::move(lease), false);
+}
+
+Task<> open_buffer(Call call, pb::Named request) {
+  const BufferRef buffer = co_await find_existing(call, request.name());
+  const Peer& peer = call.connection().peer();
+  const Sharing& sharing = buffer->sharing;
+  if (buffer->uid != peer.uid && !sharing.with_all && !(sharing.with_gid && peer.is_in(*sharing.with_gid))) {
+    throw Error(Cause::denied,
+                fmt::format("user {} has not shared {} with you", buffer->user, quote(buffer->name)));
+  }
+  reply_with_handle(call, buffer, call.service().users.lease(call.process().user, {Resource::handles}), true);
+}
+
+Task<> remove_buffer(Call call, pb::Named request) {
+  BufferRef buffer = co_await find_existing(call, request.name());
+  const Peer& peer = call.connection().peer();
+  if (buffer->uid != peer.uid && !peer.is_admin()) {
+    throw Error(Cause::denied, fmt::format("{} belongs to user {}; only they or an admin may free it",
+                                           quote(buffer->name), buffer->user));
+  }
+  call.service().store.remove(buffer);
+  co_await let_go(std::move(buffer));
+  call.done();
+}
+
+Task<> close_handle(Call call, std::uint64_t handle) {
+  BufferRef buffer = std::move(call.claim(handle).buffer);
+  call.holder().claims.erase(handle);
+  co_await let_go(std::move(buffer));
+  call.done();
+}
+
+void open_window(const Call& call) {
+  const Users& users = call.service().users;
+  const UserRef& user = call.holder().process->user;
+  std::shared_ptr<Window>& window = call.connection().state().window;
+  window.reset();
+  Enclosure enclosure{.lease = users.lease(user, {Resource::descriptors})};
+  Lease lease = users.lease(user, {Resource::windows});
+  enclosure.descriptor = make_sealed_memory("gpubudget-window", window_bytes);
+  window =
+      std::make_shared<Window>(Window{Mapping::shared(enclosure.descriptor, window_bytes), std::move(lease)});
+  call.number(window_bytes, std::move(enclosure));
+}
+
+Task<> transfer(Call call, pb::Transfer request) {
+  const BufferRef buffer = buffer_of(call, request.handle());
+  const std::shared_ptr<Window> window = call.connection().state().window;
+  const Bytes size = request.size_bytes();
+  if (!window || saturating_add(request.window_offset(), size) > window_bytes) {
+    throw Error(Cause::invalid, "the transfer is not inside this connection's window");
+  }
+  if (saturating_add(request.offset(), size) > buffer->size) {
+    throw Error(Cause::invalid, fmt::format("{} bytes at offset {} do not fit in a buffer of {} bytes", size,
+                                            request.offset(), buffer->size));
+  }
+  const std::span<std::byte> bytes = window->mapping.bytes().subspan(request.window_offset(), size);
+  if (size != 0 && request.write()) co_await buffer->device->write(*buffer->backing, request.offset(), bytes);
+  if (size != 0 && !request.write()) co_await buffer->device->read(*buffer->backing, request.offset(), bytes);
+  call.done();
+}
+
+Task<> checksum(Call call, std::uint64_t handle) {
+  const BufferRef buffer = buffer_of(call, handle);
+  call.number(
+      co_await buffer->device->checksum(*buffer->backing, buffer->size, [&] { call.check_wanted(); }));
+}
+
+}  // namespace gb

@@ -1,0 +1,91 @@
+// Requests about memory that the client allocates for itself.
+#include "daemon/server/requests.hpp"
+#include "proto/model/error.hpp"
+
+namespace gb {
+namespace {
+
+constexpr Bytes min_surplus_bytes = 16 * mib;
+
+void add_credit(const Call& call, Grant grant) {
+  Service& service = call.service();
+  Credit& credit = *call.holder().credit;
+  const PartyRef& party = call.process().party;
+  const DeviceIndex device = grant.charges.front().device();
+  credit.add_spent(std::move(grant.charges.front()));
+
+  // Doubling makes the round trips logarithmic in what a program allocates. It costs others nothing, since
+  // the surplus is taken back before anyone is refused.
+  if (!service.ledger.queues().any_on(device)) {
+    const Bytes surplus = std::min(std::max(credit.granted(device), min_surplus_bytes),
+                                   service.ledger.available(*party, device) / 2);
+    const Ask more{.party = party, .purpose = Purpose::credit, .options = {{device, surplus}}};
+    if (std::optional<Grant> extra = service.ledger.try_admit(more))
+      credit.add_unspent(std::move(extra->charges.front()));
+  }
+  pb::Reply reply;
+  reply.mutable_claim()->set_device(device);
+  call.reply(reply);
+}
+
+Task<> spend_when_there_is_room(Call call, Ask ask, pb::Demand demand) {
+  Verdict<Grant> verdict = co_await call.obtain(ask, demand);
+  if (!verdict) co_return call.refuse(verdict.refusal(), call.job());
+  add_credit(call, std::move(*verdict));
+}
+
+}  // namespace
+
+void report_available(const Call& call, const pb::Available& request) {
+  Service& service = call.service();
+  const DeviceIndex device = request.device();
+  if (!service.ledger.books().devices().contains(device)) {
+    throw Error(Cause::invalid, "the daemon does not manage device " + std::to_string(device));
+  }
+  const DeviceSet given = call.job().devices;
+  if (!given.empty() && !given.contains(device)) return call.number(0);
+  service.holders.reap_detached();
+  service.creditors.sweep(DeviceSet::only(device));
+  call.number(service.ledger.available(*call.holder().process->party, device));
+}
+
+void spend(const Call& call, const pb::Spend& request) {
+  Service& service = call.service();
+  Ask ask = call.ask(request.demand(), call.job(), call.holder().process->party, Purpose::use);
+  ask.on_each = false;
+  ask.one_buffer = request.one_buffer();
+  check_not_empty(ask);
+  for (Job* job : call.job().lineage()) {
+    job->summary.set_largest_request_bytes(
+        std::max(job->summary.largest_request_bytes(), ask.options.front().size));
+  }
+  for (const Option& option : ask.options) call.holder().credit->take_back(option.device);
+
+  if (std::optional<Grant> grant = service.admission.try_now(ask)) return add_credit(call, std::move(*grant));
+  if (request.trial()) return call.refuse_quietly({});
+  call.defer(spend_when_there_is_room(call, std::move(ask), request.demand()));
+}
+
+void ring(const Call& call) {
+  Credit& credit = *call.holder().credit;
+  for (const DeviceIndex device : credit.devices()) credit.take_back(device);
+  call.service().admission.settle();
+  call.done();
+}
+
+Task<> reserve(Call call, pb::Demand demand) {
+  demand.set_on_each(false);
+  const Ask ask = call.ask(demand, call.job(), call.holder().process->party, Purpose::reservation);
+  check_not_empty(ask);
+  Lease lease = call.service().users.lease(call.process().user, {Resource::handles});
+  Verdict<Grant> verdict = co_await call.obtain(ask, demand);
+  if (!verdict) co_return call.refuse(verdict.refusal(), call.job());
+  pb::Reply reply;
+  pb::Claim& claim = *reply.mutable_claim();
+  claim.set_device(verdict->charges.front().device());
+  claim.set_size_bytes(verdict->charges.front().bytes());
+  claim.set_handle(call.add_claim({.reservation = std::move(*verdict), .lease = std::move(lease)}));
+  call.reply(reply);
+}
+
+}  // namespace gb

@@ -1,0 +1,39 @@
+#include "daemon/server/service.hpp"
+
+namespace gb {
+namespace {
+
+Devices make_devices(asio::io_context& io, const cl::Discovery& discovery,
+                     std::span<const DeviceInfo> managed) {
+  Devices devices;
+  for (const DeviceInfo& info : managed)
+    devices.try_emplace(info.index, io, discovery.ids.at(info.index), info);
+  return devices;
+}
+
+}  // namespace
+
+Service::Service(asio::io_context& context, const cl::Discovery& discovery,
+                 std::span<const DeviceInfo> managed, Policy first_policy)
+    : io(&context),
+      ledger(managed, [this] { asio::post(*io, [this] { admission.settle(); }); }),
+      devices(make_devices(context, discovery, managed)) {
+  holders.on_departure = [this](std::uint32_t pid) { survey.forget(pid); };
+  adopt(std::move(first_policy));
+}
+
+void Service::adopt(Policy new_policy) {
+  policy = std::move(new_policy);
+  // Credit that was handed out under the old limits must not be spent under the new.
+  creditors.sweep(ledger.books().devices());
+  for (auto& [index, device] : devices) {
+    ledger.books().set_budget(index, policy.devices.at(index).budget, policy.devices.at(index).usable);
+    device.set_idle_time(policy.settings.context_idle);
+  }
+  users.apply_policy();
+  jobs.apply_policy();
+  holders.publish_ceilings();
+  ledger.review();
+}
+
+}  // namespace gb

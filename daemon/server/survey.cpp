@@ -1,0 +1,121 @@
+#include "daemon/server/survey.hpp"
+
+#include <unistd.h>
+
+namespace gb {
+namespace {
+
+std::uint32_t own_pid() {
+  return static_cast<std::uint32_t>(getpid());
+}
+
+}  // namespace
+
+Survey::Survey(Books& books, Devices& devices, Holders& holders, Users& users)
+    : books_(&books), devices_(&devices), holders_(&holders), users_(&users) {
+  for (const auto& [index, device] : devices) {
+    if (std::unique_ptr<Meter> meter = open_meter(device.info())) sites_[index].meter = std::move(meter);
+  }
+}
+
+Task<> Survey::refresh() {
+  for (auto& [device, site] : sites_) co_await refresh(device, site);
+}
+
+// The most that each process had allocated since the last call. A reading takes time, and what came and
+// went meanwhile must not be taken for a stranger's.
+BytesByPid Survey::known_bytes(DeviceIndex device) {
+  Device& own = devices_->at(device);
+  BytesByPid known{{own_pid(), own.recent_peak()}};
+  own.restart_peak();
+  for (const auto& [id, session] : holders_->sessions()) {
+    if (!session->credit) continue;
+    session->credit->read(device);
+    known[session->process->pid] += session->credit->recent_peak(device);
+    session->credit->restart_peak(device);
+  }
+  return known;
+}
+
+Task<> Survey::refresh(DeviceIndex device, Site& site) {
+  known_bytes(device);
+  departed_.clear();
+  std::optional<Reading> reading;
+  std::map<std::uint32_t, Stranger> names;
+  co_await run_on(reader_, [&] {
+    reading = site.meter->read();
+    if (!reading) return;
+    for (const auto& [pid, bytes] : reading->processes) names[pid] = {command_of(pid), uid_of(pid)};
+  });
+  if (!reading) {
+    site.findings.reset();
+    books_->set_unmanaged(device, 0);
+    co_return;
+  }
+
+  const BytesByPid known = known_bytes(device);
+  for (const std::uint32_t pid : departed_)
+    reading->total = saturating_sub(reading->total, std::exchange(reading->processes[pid], 0));
+  std::erase_if(reading->processes, [](const auto& process) { return process.second == 0; });
+  const auto is_known = [&](const auto& process) { return known.contains(process.first); };
+  site.pids_match =
+      site.pids_match || !reading->host_pids || std::ranges::any_of(reading->processes, is_known);
+  const bool pids_match = site.pids_match || reading->processes.empty();
+  site.findings = Findings{subtract(*reading, known, pids_match), pids_match, names};
+  books_->set_unmanaged(device, site.findings->unmanaged.total);
+  release_set_asides(device, *reading);
+  for (const auto& [pid, name] : names) {
+    if (name.uid) co_await users_->learn_name(*name.uid);
+  }
+}
+
+// Once the driver shows a job's process, its context is in the figures and need not be set aside too.
+void Survey::release_set_asides(DeviceIndex device, const Reading& reading) {
+  if (books_->card(device).set_aside == 0) return;
+  const auto release = [&](Grant& reservation) {
+    std::erase_if(reservation.contexts, [&](const Charge& context) { return context.device() == device; });
+  };
+  for (const auto& [id, session] : holders_->sessions()) {
+    if (!session->credit) continue;
+    const bool has_context = sites_.at(device).pids_match ? reading.processes.contains(session->process->pid)
+                                                          : session->credit->devices().contains(device);
+    if (!has_context) continue;
+    for (auto& [handle, claim] : session->claims) release(claim.reservation);
+    for (Job* job : session->process->job->lineage()) release(job->reservation);
+  }
+}
+
+void Survey::take_context_cost(DeviceIndex device, Bytes total_before) {
+  const Findings* now = findings(device);
+  if (now == nullptr) return;
+  const auto own = now->unmanaged.processes.find(own_pid());
+  sites_.at(device).context_bytes = own != now->unmanaged.processes.end()
+                                        ? own->second
+                                        : saturating_sub(now->unmanaged.total, total_before);
+}
+
+void Survey::forget(std::uint32_t pid) {
+  // One that only said goodbye still has its context.
+  if (pid == 0 || sites_.empty() || (uid_of(pid) && !is_exiting(pid))) return;
+  departed_.insert(pid);
+  for (auto& [device, site] : sites_) {
+    if (!site.findings) continue;
+    Unmanaged& unmanaged = site.findings->unmanaged;
+    if (const auto gone = unmanaged.processes.extract(pid)) unmanaged.total -= gone.mapped();
+    books_->set_unmanaged(device, unmanaged.total);
+  }
+}
+
+const Survey::Findings* Survey::findings(DeviceIndex device) const {
+  const auto site = sites_.find(device);
+  if (site == sites_.end()) return nullptr;
+  const std::optional<Findings>& findings = site->second.findings;
+  return findings ? &*findings : nullptr;
+}
+
+Bytes Survey::context_bytes(DeviceIndex device) const {
+  const auto site = sites_.find(device);
+  return site != sites_.end() ? site->second.context_bytes : 0;
+}
+
+}  // namespace gb

@@ -1,0 +1,58 @@
+// Keeps the ledger told of memory that it did not grant, by reading the drivers' figures now and then.
+#pragma once
+
+#include "daemon/device/meter.hpp"
+#include "daemon/server/holders.hpp"
+
+namespace gb {
+
+using Devices = std::map<DeviceIndex, Device>;
+
+class Survey {
+ public:
+  struct Stranger {
+    std::string command;
+    std::optional<std::uint32_t> uid;
+  };
+
+  struct Findings {
+    Unmanaged unmanaged;
+    bool pids_match = false;
+    std::map<std::uint32_t, Stranger> names;
+  };
+
+  Survey(Books& books, Devices& devices, Holders& holders, Users& users);
+
+  [[nodiscard]] bool has_meters() const { return !sites_.empty(); }
+  Task<> refresh();
+  // The daemon's own context, just opened, shows what anybody's will cost.
+  void take_context_cost(DeviceIndex device, Bytes total_before);
+  // A holder's context has gone with it, and a waiter need not wait for the next reading to say so.
+  void forget(std::uint32_t pid);
+
+  // Null where the driver's figures are not known.
+  [[nodiscard]] const Findings* findings(DeviceIndex device) const;
+  [[nodiscard]] Bytes context_bytes(DeviceIndex device) const;
+
+ private:
+  struct Site {
+    std::unique_ptr<Meter> meter;
+    std::optional<Findings> findings;
+    bool pids_match = in_first_pid_namespace();
+    Bytes context_bytes = 0;
+  };
+
+  Task<> refresh(DeviceIndex device, Site& site);
+  BytesByPid known_bytes(DeviceIndex device);
+  void release_set_asides(DeviceIndex device, const Reading& reading);
+
+  Books* books_;
+  Devices* devices_;
+  Holders* holders_;
+  Users* users_;
+  std::map<DeviceIndex, Site> sites_;
+  std::set<std::uint32_t> departed_;  // since the reading in progress began
+  asio::thread_pool reader_{1};
+};
+
+}  // namespace gb
