@@ -1,0 +1,60 @@
+add_library(gb_session STATIC session/channel.cpp session/session.cpp session/transfer.cpp)
+target_include_directories(gb_session SYSTEM PUBLIC ${PROTOZERO_INCLUDE_DIR})
+target_link_libraries(gb_session PUBLIC gb_wire)
+
+# The library
+add_library(gpubudget SHARED lib/boundary.cpp lib/buffer.cpp lib/claim.cpp lib/client.cpp)
+target_include_directories(gpubudget PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
+                                            $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+target_link_libraries(gpubudget PRIVATE gb_session)
+target_link_options(gpubudget PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/lib/exports.map)
+set_target_properties(gpubudget PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
+
+include(CMakePackageConfigHelpers)
+set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/gpubudget)
+write_basic_package_version_file(gpubudgetConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
+cmake_path(RELATIVE_PATH CMAKE_INSTALL_FULL_INCLUDEDIR BASE_DIRECTORY ${CMAKE_INSTALL_FULL_LIBDIR}
+           OUTPUT_VARIABLE lib_to_include)
+configure_file(lib/gpubudget.pc.in gpubudget.pc @ONLY)
+install(TARGETS gpubudget EXPORT gpubudget)
+install(EXPORT gpubudget NAMESPACE gpubudget:: FILE gpubudgetConfig.cmake DESTINATION ${package_dir})
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/gpubudgetConfigVersion.cmake DESTINATION ${package_dir})
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/gpubudget.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+install(DIRECTORY include/ TYPE INCLUDE)
+
+# The hooks
+add_library(gpubudget-hooks MODULE
+  hooks/dlsym.cpp hooks/governor.cpp hooks/lookup.cpp hooks/opencl/devices.cpp hooks/opencl/memory.cpp
+  hooks/opencl/placement.cpp hooks/opencl/pointers.cpp hooks/opencl/routes.cpp)
+set_target_properties(gpubudget-hooks PROPERTIES GUEST ON LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/hooks/exports.map)
+target_include_directories(gpubudget-hooks SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR} ${OpenCL_INCLUDE_DIRS})
+target_compile_definitions(gpubudget-hooks PRIVATE $<TARGET_PROPERTY:PkgConfig::OpenCL,INTERFACE_COMPILE_DEFINITIONS>)
+target_link_libraries(gpubudget-hooks PRIVATE ${CMAKE_DL_LIBS})
+target_link_options(gpubudget-hooks PRIVATE -static-libstdc++ -static-libgcc
+  LINKER:-z,nodelete,-z,defs,-Bsymbolic,--version-script=${CMAKE_CURRENT_SOURCE_DIR}/hooks/exports.map)
+if(GPUBUDGET_SANITIZE)
+  # The shared parts once more, without the sanitizers.
+  foreach(part gb_model gb_wire gb_session)
+    get_target_property(sources ${part} SOURCES)
+    get_target_property(directory ${part} SOURCE_DIR)
+    list(TRANSFORM sources PREPEND ${directory}/)
+    target_sources(gpubudget-hooks PRIVATE ${sources})
+  endforeach()
+else()
+  target_link_libraries(gpubudget-hooks PRIVATE gb_session)
+endif()
+install(TARGETS gpubudget-hooks LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
+
+# The command line
+add_executable(gpubudget-cli
+  cli/alloc.cpp cli/demand.cpp cli/devices.cpp cli/doctor.cpp cli/env.cpp cli/free.cpp cli/get.cpp
+  cli/guest.cpp cli/json.cpp cli/kernel_info.cpp cli/main.cpp cli/output_file.cpp cli/private_daemon.cpp cli/process_tree.cpp
+  cli/put.cpp cli/refusals.cpp cli/release.cpp cli/run.cpp cli/status.cpp cli/sum.cpp cli/summary.cpp
+  cli/table.cpp cli/terminal.cpp)
+cmake_path(RELATIVE_PATH CMAKE_INSTALL_FULL_LIBDIR BASE_DIRECTORY ${CMAKE_INSTALL_FULL_BINDIR}
+           OUTPUT_VARIABLE bin_to_lib)
+set_source_files_properties(cli/guest.cpp PROPERTIES COMPILE_DEFINITIONS GPUBUDGET_BIN_TO_LIB="${bin_to_lib}")
+set_target_properties(gpubudget-cli PROPERTIES OUTPUT_NAME gpubudget)
+target_link_libraries(gpubudget-cli PRIVATE gb_session gb_schema gb_opencl CLI11::CLI11 fmt::fmt
+                                            nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
+install(TARGETS gpubudget-cli)

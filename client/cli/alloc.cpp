@@ -1,0 +1,43 @@
+#include <fmt/format.h>
+
+#include "client/cli/demand.hpp"
+#include "proto/model/text.hpp"
+#include "proto/wire/names.hpp"
+
+namespace gb::cli {
+namespace {
+
+void share_with(const std::string& whom, message::Allocate& request) {
+  constexpr std::string_view prefix = "group:";
+  if (whom == "all") {
+    request.share_with_all = true;
+  } else if (whom.starts_with(prefix)) {
+    request.share_with_gid = find_gid(whom.substr(prefix.size()));
+    if (!request.share_with_gid)
+      throw Error(Cause::invalid, "--share: there is no group " + quote(whom.substr(prefix.size())));
+  } else {
+    throw Error(Cause::invalid, "--share takes all or group:NAME, not " + quote(whom));
+  }
+}
+
+}  // namespace
+
+int alloc(const std::string& socket, const AllocOptions& options) {
+  const Size size = parse_size(options.size);
+  const Millis wait = wait_option("--wait", options.wait);
+  message::Allocate request{.name = options.name, .keep = true, .exist_ok = options.exist_ok};
+  if (options.share) share_with(*options.share, request);
+
+  Session session(socket, message::Role::library);
+  warn_if_outside_job(session);
+  request.demand = demand_for(session, size, options.devices, wait);
+  StatusLine line;
+  auto verdict = session.ask(request, showing_on(line));
+  line.show("");
+  if (!verdict) return report(verdict.refusal(), "add --wait to queue for it");
+  fmt::print("{} {}: {} on device {}\n", verdict->existed ? "found" : "allocated", quote(options.name),
+             format_bytes(verdict->size), verdict->device);
+  return 0;
+}
+
+}  // namespace gb::cli

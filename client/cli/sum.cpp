@@ -1,0 +1,14 @@
+#include <fmt/format.h>
+
+#include "client/cli/commands.hpp"
+#include "client/session/session.hpp"
+
+namespace gb::cli {
+
+int sum(const std::string& socket, const std::string& name) {
+  Session session(socket, message::Role::library);
+  fmt::print("{:08x}\n", session.call(message::Checksum{session.call(message::Open{name}).handle}).value);
+  return 0;
+}
+
+}  // namespace gb::cli

@@ -1,0 +1,88 @@
+// The core that every face shares: this process's session, and the charging and refunding of allocations.
+// It comes into being at the first GPU call. It never aborts or throws, and prints only where a limit is
+// not being applied as asked.
+#pragma once
+
+#include "client/hooks/fork_local.hpp"
+#include "client/session/session.hpp"
+
+namespace gb::hooks {
+
+class Governor {
+ public:
+  Governor();
+
+  // Null only if the process is out of memory.
+  static Governor* get() noexcept {
+    Governor* governor = instance.peek();
+    return governor != nullptr ? governor : create();
+  }
+  // Null in a forked child that has made no GPU call of its own.
+  static Governor* peek() noexcept { return instance.peek(); }
+
+  // With no daemon there are no managed devices, and everything either passes or is refused.
+  [[nodiscard]] bool refuses_all() const { return refuses_all_; }
+  [[nodiscard]] const DeviceInfo* identify(const DeviceInfo& seen) const;
+  [[nodiscard]] const DeviceInfo& device(DeviceIndex index) const { return *session_->device(index); }
+  // Empty if the job may use any device.
+  [[nodiscard]] DeviceSet job_devices() const {
+    return session_ ? session_->welcome().job_devices : DeviceSet{};
+  }
+  [[nodiscard]] Bytes ceiling(DeviceIndex device) const { return session_->page().lines[device].ceiling(); }
+  [[nodiscard]] Bytes available(DeviceIndex device) noexcept;
+
+  enum class Attempt : std::uint8_t {
+    one_buffer,  // the single-buffer limit applies
+    bytes,
+    trial,  // likewise, but it does not wait, and a refusal is not recorded
+  };
+
+  // On all of the devices or on none.
+  [[nodiscard]] bool charge(DeviceSet devices, Bytes size, Attempt attempt) noexcept {
+    DeviceSet charged;
+    for (const DeviceIndex index : devices) {
+      const DeviceInfo& info = device(index);
+      const bool is_oversize = attempt == Attempt::one_buffer && size > info.max_alloc_bytes;
+      if ((is_oversize || !session_->try_spend(index, info.cost(size))) && !ask(index, size, attempt)) {
+        return_credit(charged, size);
+        return false;
+      }
+      charged.insert(index);
+    }
+    if (tally_ != nullptr) tally_->add(size);
+    return true;
+  }
+
+  void refund(DeviceSet devices, Bytes size) noexcept {
+    if (tally_ != nullptr) tally_->remove(size);
+    return_credit(devices, size);
+  }
+
+  // The program has let go of something that the driver has not destroyed yet.
+  void expect_refund() noexcept {
+    if (!refund_expected_.load(std::memory_order_relaxed))
+      refund_expected_.store(true, std::memory_order_relaxed);
+  }
+  void note_driver_failure() noexcept { tell({.driver_failed = true}); }
+  void note_unmanaged(const std::string& device_name) noexcept;
+
+ private:
+  static Governor* create() noexcept;
+  bool ask(DeviceIndex device, Bytes size, Attempt attempt) noexcept;
+  bool spend(DeviceIndex device, Bytes size, Attempt attempt);
+  void tell(const message::Notice& notice) noexcept;
+  void return_credit(DeviceSet devices, Bytes size) noexcept {
+    for (const DeviceIndex index : devices) session_->refund(index, device(index).cost(size));
+  }
+
+  static constinit ForkLocal<Governor> instance;
+
+  std::unique_ptr<Session> session_;
+  Tally* tally_ = nullptr;
+  bool refuses_all_ = false;
+  std::atomic<bool> refund_expected_ = false;
+  std::atomic<bool> noted_unmanaged_ = false;
+  std::atomic<bool> warned_of_loss_ = false;
+};
+
+}  // namespace gb::hooks

@@ -1,0 +1,191 @@
+/* The gpubudget client library.
+ *
+ * Errors.  A call returns GPUBUDGET_OK or says why not, and then has changed nothing and leaves its
+ * outputs alone. gpubudget_last_message() and gpubudget_last_refusal() give the details.
+ *
+ * Threads.  Any thread may make any call at any time, and one that waits holds no other up. Only do not
+ * use a handle while or after it is destroyed. Handles may be destroyed in any order.
+ *
+ * Fork.  A child starts afresh. Calls on inherited handles return GPUBUDGET_FORKED, destroying them takes
+ * nothing from the parent, and the child may connect anew. Exec and exit, however they come about, return
+ * everything but kept buffers.
+ *
+ * Structs.  Zero one and set struct_size to its size. Later versions only add fields at the end. */
+#ifndef GPUBUDGET_GPUBUDGET_H
+#define GPUBUDGET_GPUBUDGET_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define GPUBUDGET_API __attribute__((visibility("default")))
+
+typedef enum gpubudget_status {
+  GPUBUDGET_OK = 0,
+  GPUBUDGET_REFUSED = 1, /* also a wait that timed out or was cancelled */
+  GPUBUDGET_FAILED = 2,
+  GPUBUDGET_INVALID = 3,
+  GPUBUDGET_NOT_FOUND = 4,
+  GPUBUDGET_EXISTS = 5,
+  GPUBUDGET_DENIED = 6,
+  GPUBUDGET_NO_DAEMON = 7,
+  GPUBUDGET_DRIVER_FAILED = 8, /* the budget had room, but the driver said no */
+  GPUBUDGET_EXHAUSTED = 9,     /* too many connections, buffers or the like for this user */
+  GPUBUDGET_UNSUPPORTED = 10,
+  GPUBUDGET_FORKED = 11
+} gpubudget_status;
+
+typedef enum gpubudget_reason {
+  GPUBUDGET_REASON_NO_ROOM = 0,
+  GPUBUDGET_REASON_NEVER_FITS = 1,
+  GPUBUDGET_REASON_BEHIND_QUEUE = 2,
+  GPUBUDGET_REASON_DEADLOCK = 3,
+  GPUBUDGET_REASON_TIMED_OUT = 4,
+  GPUBUDGET_REASON_CANCELLED = 5
+} gpubudget_reason;
+
+typedef enum gpubudget_limit {
+  GPUBUDGET_LIMIT_DEVICE = 0, /* the budget */
+  GPUBUDGET_LIMIT_MEMORY = 1, /* what unmanaged use leaves of the device */
+  GPUBUDGET_LIMIT_JOB = 2,
+  GPUBUDGET_LIMIT_USER = 3,
+  GPUBUDGET_LIMIT_GROUP = 4,
+  GPUBUDGET_LIMIT_MAX_RESERVE = 5,
+  GPUBUDGET_LIMIT_MAX_ALLOC = 6 /* the driver's single-buffer limit */
+} gpubudget_limit;
+
+typedef struct gpubudget_refusal {
+  size_t struct_size;
+  gpubudget_reason reason;
+  gpubudget_limit limit;
+  int32_t device;
+  uint32_t holder_count;
+  uint64_t wanted_bytes;
+  uint64_t limit_bytes;
+  uint64_t available_bytes;
+} gpubudget_refusal;
+
+typedef struct gpubudget_holder {
+  size_t struct_size;
+  const char* name;
+  const char* user;
+  uint64_t bytes;
+  uint32_t pid;     /* 0 for a kept buffer, a guarantee or unmanaged use */
+  int32_t reserved; /* whether the bytes are promised and not used yet */
+} gpubudget_holder;
+
+/* These describe this thread's last call that did not return GPUBUDGET_OK; their strings last until its
+ * next. The last two return GPUBUDGET_NOT_FOUND if there is no such thing, and change no details. */
+GPUBUDGET_API const char* gpubudget_last_message(void);
+GPUBUDGET_API gpubudget_status gpubudget_last_refusal(gpubudget_refusal* refusal);
+GPUBUDGET_API gpubudget_status gpubudget_last_holder(uint32_t position, gpubudget_holder* holder);
+
+/* Clients and devices */
+
+typedef struct gpubudget_client gpubudget_client;
+
+/* NULL is the default socket. Under `gpubudget run` the client belongs to that job. */
+GPUBUDGET_API gpubudget_status gpubudget_connect(const char* socket_path, gpubudget_client** client);
+/* The connection closes once the client's claims and buffers are gone too. */
+GPUBUDGET_API void gpubudget_disconnect(gpubudget_client* client);
+
+typedef struct gpubudget_device {
+  size_t struct_size;
+  const char* name; /* the strings last as long as the client */
+  const char* uuid; /* empty where the driver gives none */
+  const char* pci_address;
+  uint64_t global_bytes;
+  uint64_t max_alloc_bytes;
+  uint64_t ceiling_bytes; /* the tightest limit on this process */
+  int32_t index;          /* what the other calls take */
+} gpubudget_device;
+
+/* Lists the managed devices that this job may use: GPUBUDGET_NOT_FOUND is the end. */
+GPUBUDGET_API gpubudget_status gpubudget_get_device(gpubudget_client* client, uint32_t position,
+                                                    gpubudget_device* device);
+/* What this process could get now, its own reservations included. */
+GPUBUDGET_API gpubudget_status gpubudget_available(gpubudget_client* client, int32_t device, uint64_t* bytes);
+
+/* Requests */
+
+#define GPUBUDGET_ANY_DEVICE (-1) /* the one with the most available, or the first to free up */
+#define GPUBUDGET_WAIT_FOREVER UINT64_MAX
+
+/* Once it is triggered, it ends every wait that names it, now and later.
+ * gpubudget_cancel_trigger() may be called from a signal handler. */
+typedef struct gpubudget_cancel gpubudget_cancel;
+GPUBUDGET_API gpubudget_status gpubudget_cancel_create(gpubudget_cancel** cancel);
+GPUBUDGET_API void gpubudget_cancel_trigger(gpubudget_cancel* cancel);
+GPUBUDGET_API void gpubudget_cancel_destroy(gpubudget_cancel* cancel);
+
+typedef struct gpubudget_request {
+  size_t struct_size;
+  uint64_t size_bytes;
+  uint64_t wait_ms;         /* 0 is an answer at once */
+  gpubudget_cancel* cancel; /* may be NULL */
+  int32_t device;
+  uint32_t unused; /* 0 */
+} gpubudget_request;
+
+/* Claims: memory that the program allocates for itself */
+
+typedef struct gpubudget_claim gpubudget_claim;
+
+/* Keeps this much free for this process's buffers and declarations, including those that it has already. */
+GPUBUDGET_API gpubudget_status gpubudget_reserve(gpubudget_client* client, const gpubudget_request* request,
+                                                 gpubudget_claim** claim);
+/* Charges an allocation that the program is about to make. On a named device this normally needs no system
+ * call. Under `gpubudget run` the hooks charge allocations already, so do not declare those as well. */
+GPUBUDGET_API gpubudget_status gpubudget_declare(gpubudget_client* client, const gpubudget_request* request,
+                                                 gpubudget_claim** claim);
+GPUBUDGET_API int32_t gpubudget_claim_device(const gpubudget_claim* claim);
+/* Returns the bytes and destroys the handle. */
+GPUBUDGET_API void gpubudget_claim_release(gpubudget_claim* claim);
+
+/* Buffers: memory that the daemon allocates. A new one is really there, and reads as zeros. */
+
+typedef struct gpubudget_buffer gpubudget_buffer;
+
+enum {
+  GPUBUDGET_BUFFER_KEEP = 1,       /* it stays until it is freed by name, not until its last handle */
+  GPUBUDGET_BUFFER_EXIST_OK = 2,   /* open the one of that name if its size and device are right */
+  GPUBUDGET_BUFFER_SHARE_ALL = 4,  /* any user may read and write it */
+  GPUBUDGET_BUFFER_SHARE_GROUP = 8 /* the members of share_gid may */
+};
+
+typedef struct gpubudget_buffer_options {
+  size_t struct_size;
+  const char* name; /* NULL for a private buffer; up to 255 bytes of printable UTF-8 with no slash */
+  uint32_t flags;
+  uint32_t share_gid;
+} gpubudget_buffer_options;
+
+/* `options` may be NULL. */
+GPUBUDGET_API gpubudget_status gpubudget_buffer_create(gpubudget_client* client,
+                                                       const gpubudget_request* request,
+                                                       const gpubudget_buffer_options* options,
+                                                       gpubudget_buffer** buffer);
+/* Names are per user; another's is "USER/NAME". */
+GPUBUDGET_API gpubudget_status gpubudget_buffer_open(gpubudget_client* client, const char* name,
+                                                     gpubudget_buffer** buffer);
+/* Removes the name. The memory goes with the last handle. */
+GPUBUDGET_API gpubudget_status gpubudget_buffer_free(gpubudget_client* client, const char* name);
+GPUBUDGET_API void gpubudget_buffer_close(gpubudget_buffer* buffer);
+
+GPUBUDGET_API uint64_t gpubudget_buffer_size(const gpubudget_buffer* buffer);
+GPUBUDGET_API int32_t gpubudget_buffer_device(const gpubudget_buffer* buffer);
+GPUBUDGET_API gpubudget_status gpubudget_buffer_write(gpubudget_buffer* buffer, uint64_t offset,
+                                                      const void* data, size_t size);
+GPUBUDGET_API gpubudget_status gpubudget_buffer_read(gpubudget_buffer* buffer, uint64_t offset, void* data,
+                                                     size_t size);
+/* The CRC-32 of gzip and zlib, computed on the device. */
+GPUBUDGET_API gpubudget_status gpubudget_buffer_checksum(gpubudget_buffer* buffer, uint32_t* crc32);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,230 @@
+// RAII over gpubudget.h, whose rules for threads and fork hold here too. It needs C++17.
+// A refusal is an expected outcome and comes back in a Result; every other failure is thrown as an Error.
+#pragma once
+
+#include <gpubudget/gpubudget.h>
+
+#include <chrono>
+#include <cstdint>
+#include <memory>
+#include <stdexcept>
+#include <string>
+#include <utility>
+#include <variant>
+#include <vector>
+
+namespace gpubudget {
+
+class Error : public std::runtime_error {
+ public:
+  Error(gpubudget_status status, const std::string& message) : std::runtime_error(message), status_(status) {}
+  [[nodiscard]] gpubudget_status status() const { return status_; }
+
+ private:
+  gpubudget_status status_;
+};
+
+struct Holder {
+  std::string name;
+  std::string user;
+  std::uint64_t bytes;
+  std::uint32_t pid;
+  bool reserved;
+};
+
+struct Refusal : gpubudget_refusal {
+  std::vector<Holder> holders;
+  std::string message;
+};
+
+template <class T>
+class [[nodiscard]] Result {
+ public:
+  explicit Result(T granted) : outcome_(std::move(granted)) {}
+  explicit Result(Refusal refusal) : outcome_(std::move(refusal)) {}
+
+  explicit operator bool() const { return outcome_.index() == 0; }
+  [[nodiscard]] const Refusal& refusal() const { return std::get<1>(outcome_); }
+  // These throw an Error of GPUBUDGET_REFUSED if it was refused.
+  T& value() & {
+    if (!*this) throw Error(GPUBUDGET_REFUSED, refusal().message);
+    return std::get<0>(outcome_);
+  }
+  T value() && { return std::move(value()); }
+  T* operator->() { return &value(); }
+
+ private:
+  std::variant<T, Refusal> outcome_;
+};
+
+namespace detail {
+
+template <auto Destroy>
+struct Destroyer {
+  template <class Handle>
+  void operator()(Handle* handle) const {
+    Destroy(handle);
+  }
+};
+
+template <class Struct>
+Struct sized() {
+  Struct value{};
+  value.struct_size = sizeof value;
+  return value;
+}
+
+inline void check(gpubudget_status status) {
+  if (status != GPUBUDGET_OK) throw Error(status, gpubudget_last_message());
+}
+
+inline Refusal last_refusal() {
+  Refusal refusal{sized<gpubudget_refusal>(), {}, gpubudget_last_message()};
+  gpubudget_last_refusal(&refusal);
+  auto holder = sized<gpubudget_holder>();
+  for (std::uint32_t i = 0; gpubudget_last_holder(i, &holder) == GPUBUDGET_OK; ++i) {
+    refusal.holders.push_back({holder.name, holder.user, holder.bytes, holder.pid, holder.reserved != 0});
+  }
+  return refusal;
+}
+
+template <class T, class Handle, class Call>
+Result<T> request(Call call) {
+  Handle* handle = nullptr;
+  const gpubudget_status status = call(&handle);
+  if (status == GPUBUDGET_REFUSED) return Result<T>(last_refusal());
+  check(status);
+  return Result<T>(T(handle));
+}
+
+}  // namespace detail
+
+class Cancel {
+ public:
+  Cancel() {
+    gpubudget_cancel* handle = nullptr;
+    detail::check(gpubudget_cancel_create(&handle));
+    handle_.reset(handle);
+  }
+  void trigger() const noexcept { gpubudget_cancel_trigger(get()); }
+  [[nodiscard]] gpubudget_cancel* get() const { return handle_.get(); }
+
+ private:
+  std::unique_ptr<gpubudget_cancel, detail::Destroyer<gpubudget_cancel_destroy>> handle_;
+};
+
+constexpr std::chrono::milliseconds forever = std::chrono::milliseconds::max();
+
+// A size, and optionally more:  Request(size).on(1).wait(30s)
+class Request {
+ public:
+  Request(std::uint64_t size_bytes) {
+    request_.size_bytes = size_bytes;
+    request_.device = GPUBUDGET_ANY_DEVICE;
+  }
+  Request& on(std::int32_t device) {
+    request_.device = device;
+    return *this;
+  }
+  Request& wait(std::chrono::milliseconds timeout = forever, const Cancel* cancel = nullptr) {
+    request_.wait_ms = timeout.count() < 0 ? 0 : static_cast<std::uint64_t>(timeout.count());
+    request_.cancel = cancel != nullptr ? cancel->get() : nullptr;
+    return *this;
+  }
+  [[nodiscard]] const gpubudget_request* get() const { return &request_; }
+
+ private:
+  gpubudget_request request_ = detail::sized<gpubudget_request>();
+};
+
+// A reservation or a declaration. Destroying it returns the bytes.
+class Claim {
+ public:
+  Claim() = default;
+  explicit Claim(gpubudget_claim* handle) : handle_(handle) {}
+  [[nodiscard]] std::int32_t device() const { return gpubudget_claim_device(handle_.get()); }
+
+ private:
+  std::unique_ptr<gpubudget_claim, detail::Destroyer<gpubudget_claim_release>> handle_;
+};
+
+class Buffer {
+ public:
+  Buffer() = default;
+  explicit Buffer(gpubudget_buffer* handle) : handle_(handle) {}
+
+  [[nodiscard]] std::uint64_t size() const { return gpubudget_buffer_size(get()); }
+  [[nodiscard]] std::int32_t device() const { return gpubudget_buffer_device(get()); }
+  void write(std::uint64_t offset, const void* data, std::size_t bytes) const {
+    detail::check(gpubudget_buffer_write(get(), offset, data, bytes));
+  }
+  void read(std::uint64_t offset, void* data, std::size_t bytes) const {
+    detail::check(gpubudget_buffer_read(get(), offset, data, bytes));
+  }
+  [[nodiscard]] std::uint32_t checksum() const {
+    std::uint32_t crc32 = 0;
+    detail::check(gpubudget_buffer_checksum(get(), &crc32));
+    return crc32;
+  }
+  [[nodiscard]] gpubudget_buffer* get() const { return handle_.get(); }
+
+ private:
+  std::unique_ptr<gpubudget_buffer, detail::Destroyer<gpubudget_buffer_close>> handle_;
+};
+
+class Client {
+ public:
+  explicit Client(const std::string& socket_path = "") {
+    gpubudget_client* handle = nullptr;
+    detail::check(gpubudget_connect(socket_path.c_str(), &handle));
+    handle_.reset(handle);
+  }
+
+  [[nodiscard]] std::vector<gpubudget_device> devices() const {
+    std::vector<gpubudget_device> devices;
+    auto device = detail::sized<gpubudget_device>();
+    while (true) {
+      const gpubudget_status status =
+          gpubudget_get_device(get(), static_cast<std::uint32_t>(devices.size()), &device);
+      if (status == GPUBUDGET_NOT_FOUND) return devices;
+      detail::check(status);
+      devices.push_back(device);
+    }
+  }
+  [[nodiscard]] std::uint64_t available(std::int32_t device = GPUBUDGET_ANY_DEVICE) const {
+    std::uint64_t bytes = 0;
+    detail::check(gpubudget_available(get(), device, &bytes));
+    return bytes;
+  }
+
+  Result<Claim> reserve(const Request& request) const {
+    return detail::request<Claim, gpubudget_claim>(
+        [&](auto** out) { return gpubudget_reserve(get(), request.get(), out); });
+  }
+  Result<Claim> declare(const Request& request) const {
+    return detail::request<Claim, gpubudget_claim>(
+        [&](auto** out) { return gpubudget_declare(get(), request.get(), out); });
+  }
+
+  // `flags` are the GPUBUDGET_BUFFER_ ones.
+  Result<Buffer> create(const Request& request, const std::string& name = "", std::uint32_t flags = 0,
+                        std::uint32_t share_gid = 0) const {
+    const gpubudget_buffer_options options{sizeof options, name.empty() ? nullptr : name.c_str(), flags,
+                                           share_gid};
+    return detail::request<Buffer, gpubudget_buffer>(
+        [&](auto** out) { return gpubudget_buffer_create(get(), request.get(), &options, out); });
+  }
+  [[nodiscard]] Buffer open(const std::string& name) const {
+    gpubudget_buffer* handle = nullptr;
+    detail::check(gpubudget_buffer_open(get(), name.c_str(), &handle));
+    return Buffer(handle);
+  }
+  void free(const std::string& name) const { detail::check(gpubudget_buffer_free(get(), name.c_str())); }
+
+  [[nodiscard]] gpubudget_client* get() const { return handle_.get(); }
+
+ private:
+  std::unique_ptr<gpubudget_client, detail::Destroyer<gpubudget_disconnect>> handle_;
+};
+
+}  // namespace gpubudget

@@ -1,0 +1,98 @@
+#include "client/lib/boundary.hpp"
+
+namespace gb {
+namespace {
+
+static_assert(static_cast<int>(Cause::failed) == GPUBUDGET_FAILED &&
+              static_cast<int>(Cause::forked) == GPUBUDGET_FORKED);
+static_assert(static_cast<int>(Reason::cancelled) == GPUBUDGET_REASON_CANCELLED);
+static_assert(static_cast<int>(Limit::max_alloc) == GPUBUDGET_LIMIT_MAX_ALLOC);
+
+struct Details {
+  std::string message;
+  std::optional<Refusal> refusal;
+};
+
+Details& last() {
+  thread_local Details details;
+  return details;
+}
+
+}  // namespace
+
+gpubudget_status refuse(Refusal refusal) {
+  last().message = describe(refusal);
+  last().refusal = std::move(refusal);
+  return GPUBUDGET_REFUSED;
+}
+
+gpubudget_status fail(const std::exception& error) noexcept {
+  last().refusal.reset();
+  try {
+    last().message = error.what();
+  } catch (const std::bad_alloc&) {
+    last().message.clear();
+  }
+  const auto* ours = dynamic_cast<const Error*>(&error);
+  return ours != nullptr && ours->cause() <= Cause::forked ? static_cast<gpubudget_status>(ours->cause())
+                                                           : GPUBUDGET_FAILED;
+}
+
+Session& session_of(const std::shared_ptr<Session>& session) {
+  session->check_not_inherited();
+  return *session;
+}
+
+void close_handle(Session& session, std::uint64_t handle) noexcept {
+  try {
+    session.call(message::Close{handle});
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): then there is nothing of ours to close
+  }
+}
+
+DeviceSet devices_for(const Session& session, std::int32_t device) {
+  if (device == GPUBUDGET_ANY_DEVICE) return session.usable_devices();
+  if (session.device(device) == nullptr)
+    throw Error(Cause::invalid, "the daemon does not manage device " + std::to_string(device));
+  return DeviceSet::only(device);
+}
+
+message::Demand demand_of(const Session& session, const gpubudget_request& request) {
+  return {
+      .size = {request.size_bytes}, .devices = devices_for(session, request.device), .wait = request.wait_ms};
+}
+
+Patience patience_of(const gpubudget_request& request) {
+  return {.cancel_fd = request.cancel != nullptr ? request.cancel->event.get() : -1};
+}
+
+}  // namespace gb
+
+const char* gpubudget_last_message() {
+  return gb::last().message.c_str();
+}
+
+gpubudget_status gpubudget_last_refusal(gpubudget_refusal* refusal) {
+  const std::optional<gb::Refusal>& last = gb::last().refusal;
+  if (!last) return GPUBUDGET_NOT_FOUND;
+  const gpubudget_refusal value{.reason = static_cast<gpubudget_reason>(last->reason),
+                                .limit = static_cast<gpubudget_limit>(last->limit),
+                                .device = static_cast<std::int32_t>(last->device),
+                                .holder_count = static_cast<std::uint32_t>(last->holders.size()),
+                                .wanted_bytes = last->wanted_bytes,
+                                .limit_bytes = last->limit_bytes,
+                                .available_bytes = last->available_bytes};
+  return gb::write_struct(value, refusal) ? GPUBUDGET_OK : GPUBUDGET_INVALID;
+}
+
+gpubudget_status gpubudget_last_holder(uint32_t position, gpubudget_holder* holder) {
+  const std::optional<gb::Refusal>& last = gb::last().refusal;
+  if (!last || position >= last->holders.size()) return GPUBUDGET_NOT_FOUND;
+  const gb::Share& share = last->holders[position];
+  const gpubudget_holder value{.name = share.name.c_str(),
+                               .user = share.user.c_str(),
+                               .bytes = share.bytes,
+                               .pid = share.pid,
+                               .reserved = share.reserved ? 1 : 0};
+  return gb::write_struct(value, holder) ? GPUBUDGET_OK : GPUBUDGET_INVALID;
+}

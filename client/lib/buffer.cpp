@@ -1,0 +1,104 @@
+#include "client/lib/boundary.hpp"
+#include "client/session/transfer.hpp"
+
+using namespace gb;  // NOLINT(google-build-using-namespace): the C functions cannot be inside it
+
+struct gpubudget_buffer {
+  std::shared_ptr<Session> session;
+  message::Claim claim;
+};
+
+namespace {
+
+message::Allocate allocation_of(const gpubudget_buffer_options* given) {
+  if (given == nullptr) return {};
+  const gpubudget_buffer_options options = read_struct(given, "options");
+  const auto has = [&](std::uint32_t flag) { return (options.flags & flag) != 0; };
+  if (options.flags >= 2 * GPUBUDGET_BUFFER_SHARE_GROUP) {
+    throw Error(Cause::unsupported,
+                "options->flags has a flag that this version of the library does not know");
+  }
+  message::Allocate allocate{.name = options.name != nullptr ? options.name : "",
+                             .keep = has(GPUBUDGET_BUFFER_KEEP),
+                             .exist_ok = has(GPUBUDGET_BUFFER_EXIST_OK),
+                             .share_with_all = has(GPUBUDGET_BUFFER_SHARE_ALL)};
+  if (has(GPUBUDGET_BUFFER_SHARE_GROUP)) allocate.share_with_gid = options.share_gid;
+  return allocate;
+}
+
+}  // namespace
+
+gpubudget_status gpubudget_buffer_create(gpubudget_client* client, const gpubudget_request* request,
+                                         const gpubudget_buffer_options* options, gpubudget_buffer** buffer) {
+  return guarded([&] {
+    Session& session = session_of(required(client, "client").session);
+    const gpubudget_request asked = read_struct(request, "request");
+    gpubudget_buffer*& out = required(buffer, "buffer");
+    message::Allocate allocate = allocation_of(options);
+    allocate.demand = demand_of(session, asked);
+    auto verdict = session.ask(allocate, patience_of(asked));
+    if (!verdict) return refuse(std::move(verdict.refusal()));
+    out = new gpubudget_buffer{client->session, *verdict};
+    return GPUBUDGET_OK;
+  });
+}
+
+gpubudget_status gpubudget_buffer_open(gpubudget_client* client, const char* name,
+                                       gpubudget_buffer** buffer) {
+  return guarded([&] {
+    Session& session = session_of(required(client, "client").session);
+    gpubudget_buffer*& out = required(buffer, "buffer");
+    out = new gpubudget_buffer{client->session, session.call(message::Open{&required(name, "name")})};
+  });
+}
+
+gpubudget_status gpubudget_buffer_free(gpubudget_client* client, const char* name) {
+  return guarded(
+      [&] { session_of(required(client, "client").session).call(message::Remove{&required(name, "name")}); });
+}
+
+void gpubudget_buffer_close(gpubudget_buffer* buffer) {
+  const std::unique_ptr<gpubudget_buffer> owned(buffer);
+  if (buffer != nullptr) close_handle(*buffer->session, buffer->claim.handle);
+}
+
+uint64_t gpubudget_buffer_size(const gpubudget_buffer* buffer) {
+  return buffer != nullptr ? buffer->claim.size : 0;
+}
+
+int32_t gpubudget_buffer_device(const gpubudget_buffer* buffer) {
+  return buffer != nullptr ? static_cast<int32_t>(buffer->claim.device) : GPUBUDGET_ANY_DEVICE;
+}
+
+gpubudget_status gpubudget_buffer_write(gpubudget_buffer* buffer, uint64_t offset, const void* data,
+                                        size_t size) {
+  return guarded([&] {
+    Session& session = session_of(required(buffer, "buffer").session);
+    const auto* next = static_cast<const std::byte*>(data);
+    if (size != 0) required(next, "data");
+    upload(session, buffer->claim, offset, size, [&](std::span<std::byte> piece) {
+      std::memcpy(piece.data(), next, piece.size());
+      next += piece.size();
+    });
+  });
+}
+
+gpubudget_status gpubudget_buffer_read(gpubudget_buffer* buffer, uint64_t offset, void* data, size_t size) {
+  return guarded([&] {
+    Session& session = session_of(required(buffer, "buffer").session);
+    auto* next = static_cast<std::byte*>(data);
+    if (size != 0) required(next, "data");
+    download(session, buffer->claim, offset, size, [&](std::span<std::byte> piece) {
+      std::memcpy(next, piece.data(), piece.size());
+      next += piece.size();
+    });
+  });
+}
+
+gpubudget_status gpubudget_buffer_checksum(gpubudget_buffer* buffer, uint32_t* crc32) {
+  return guarded([&] {
+    Session& session = session_of(required(buffer, "buffer").session);
+    required(crc32, "crc32") =
+        static_cast<uint32_t>(session.call(message::Checksum{buffer->claim.handle}).value);
+  });
+}

@@ -1,0 +1,188 @@
+// The messages of proto/wire/gpubudget.proto, which says what their fields mean. A request's `tag` is its
+// field in Request, and an answer's is its field in Reply.
+#pragma once
+
+#include <optional>
+#include <tuple>
+
+#include "proto/model/error.hpp"
+#include "proto/model/refusal.hpp"
+
+namespace gb::message {
+
+struct Empty {
+  static auto fields(auto& /*m*/) { return std::tie(); }
+};
+
+// Answers.
+
+struct Failure {
+  static constexpr std::uint32_t tag = 2;
+  Cause cause = Cause::failed;
+  std::string text;
+  static auto fields(auto& m) { return std::tie(m.cause, m.text); }
+};
+
+constexpr std::uint32_t refusal_tag = 3;
+
+struct Queued {
+  static constexpr std::uint32_t tag = 4;
+  std::uint32_t place = 0;
+  Refusal obstacle;
+  static auto fields(auto& m) { return std::tie(m.place, m.obstacle); }
+};
+
+struct Done : Empty {
+  static constexpr std::uint32_t tag = 5;
+};
+
+struct Welcome {
+  static constexpr std::uint32_t tag = 6;
+  std::vector<std::string> capabilities;
+  std::uint64_t session = 0;
+  std::vector<DeviceInfo> devices;
+  DeviceSet job_devices;
+  Millis wait = 0;
+  bool tally = false;
+  std::string warning;
+  static auto fields(auto& m) {
+    return std::tie(m.capabilities, m.session, m.devices, m.job_devices, m.wait, m.tally, m.warning);
+  }
+};
+
+struct Number {
+  static constexpr std::uint32_t tag = 7;
+  std::uint64_t value = 0;
+  static auto fields(auto& m) { return std::tie(m.value); }
+};
+
+struct Claim {
+  static constexpr std::uint32_t tag = 8;
+  std::uint64_t handle = 0;
+  DeviceIndex device = 0;
+  Bytes size = 0;
+  bool existed = false;
+  static auto fields(auto& m) { return std::tie(m.handle, m.device, m.size, m.existed); }
+};
+
+struct JobOpened {
+  static constexpr std::uint32_t tag = 9;
+  std::uint64_t id = 0;
+  std::string token;
+  DeviceSet devices;
+  static auto fields(auto& m) { return std::tie(m.id, m.token, m.devices); }
+};
+
+// A report, left encoded for whoever has libprotobuf.
+template <std::uint32_t Tag>
+struct Encoded {
+  static constexpr std::uint32_t tag = Tag;
+  std::string bytes;
+};
+
+// Requests.
+
+template <std::uint32_t Tag, class AnswerType>
+struct Request {
+  static constexpr std::uint32_t tag = Tag;
+  using Answer = AnswerType;
+};
+
+template <std::uint32_t Tag, class Answer>
+struct Bare : Request<Tag, Answer>, Empty {};
+
+template <std::uint32_t Tag, class AnswerType, class Value>
+struct WithOne {
+  static constexpr std::uint32_t tag = Tag;
+  using Answer = AnswerType;
+  Value value;
+  static auto fields(auto& m) { return std::tie(m.value); }
+};
+
+enum class Role : std::uint8_t { observer, launcher, library, hooks };
+
+struct Hello : Request<2, Welcome> {
+  Role role = Role::observer;
+  std::string job_token;
+  std::uint64_t session = 0;
+  std::optional<Size> limit;
+  static auto fields(auto& m) { return std::tie(m.role, m.job_token, m.session, m.limit); }
+};
+
+struct Demand {
+  Size size;
+  DeviceSet devices;
+  bool on_each = false;
+  Millis wait = 0;
+  bool progress = false;
+  static auto fields(auto& m) { return std::tie(m.size, m.devices, m.on_each, m.wait, m.progress); }
+};
+
+using Goodbye = Bare<3, Done>;
+using Cancel = Bare<4, Done>;
+using Ring = Bare<5, Done>;
+using Available = WithOne<6, Number, DeviceIndex>;
+
+struct Spend : Request<7, Claim> {
+  Demand demand;
+  bool one_buffer = false;
+  bool trial = false;
+  static auto fields(auto& m) { return std::tie(m.demand, m.one_buffer, m.trial); }
+};
+
+struct Reserve : Request<8, Claim> {
+  Demand demand;
+  static auto fields(auto& m) { return Demand::fields(m.demand); }
+};
+
+struct Allocate : Request<9, Claim> {
+  Demand demand;
+  std::string name;
+  bool keep = false;
+  bool exist_ok = false;
+  bool share_with_all = false;
+  std::optional<std::uint32_t> share_with_gid;
+  static auto fields(auto& m) {
+    return std::tie(m.demand, m.name, m.keep, m.exist_ok, m.share_with_all, m.share_with_gid);
+  }
+};
+
+using Open = WithOne<10, Claim, std::string>;
+using Remove = WithOne<11, Done, std::string>;
+using Close = WithOne<12, Done, std::uint64_t>;
+using OpenWindow = Bare<13, Number>;
+
+struct Transfer : Request<14, Done> {
+  std::uint64_t handle = 0;
+  bool write = false;
+  Bytes offset = 0;
+  Bytes window_offset = 0;
+  Bytes size = 0;
+  static auto fields(auto& m) { return std::tie(m.handle, m.write, m.offset, m.window_offset, m.size); }
+};
+
+using Checksum = WithOne<15, Number, std::uint64_t>;
+
+struct OpenJob : Request<16, JobOpened> {
+  std::string command;
+  std::optional<Size> limit;
+  std::optional<Demand> reserve;
+  Millis wait = 0;
+  bool tally = false;
+  static auto fields(auto& m) { return std::tie(m.command, m.limit, m.reserve, m.wait, m.tally); }
+};
+
+using Watch = Bare<17, Done>;
+using Summarize = Bare<18, Encoded<10>>;
+
+struct Notice : Request<19, Done> {
+  bool driver_failed = false;
+  std::string unmanaged_device;
+  static auto fields(auto& m) { return std::tie(m.driver_failed, m.unmanaged_device); }
+};
+
+using Release = WithOne<20, Number, std::uint64_t>;
+using Report = Bare<21, Encoded<11>>;
+using Refusals = Bare<22, Encoded<12>>;
+
+}  // namespace gb::message
