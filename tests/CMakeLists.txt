@@ -1,0 +1,23 @@
+find_package(GTest REQUIRED CONFIG)
+include(GoogleTest)
+
+add_subdirectory(programs)
+add_subdirectory(fakes)
+
+add_library(test_support STATIC support/child.cpp support/lab.cpp)
+target_link_libraries(test_support PUBLIC gb_schema GTest::gmock_main)
+set_source_files_properties(support/lab.cpp PROPERTIES
+  COMPILE_DEFINITIONS GPUBUDGET_LIBDIR="${CMAKE_INSTALL_LIBDIR}")
+
+# add_suite(name SOURCES ... LIBRARIES ...): a GoogleTest program, whose tests ctest runs one by one.
+function(add_suite name)
+  cmake_parse_arguments(PARSE_ARGV 1 suite "" "" "SOURCES;LIBRARIES")
+  add_executable(${name} ${suite_SOURCES})
+  target_link_libraries(${name} PRIVATE test_support ${suite_LIBRARIES})
+  target_precompile_headers(${name} PRIVATE <gmock/gmock.h> <proto/wire/gpubudget.pb.h>)
+  gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 300 LABELS ${name})
+endfunction()
+
+add_subdirectory(unit)
+add_subdirectory(e2e)
+add_subdirectory(bench)

@@ -1,0 +1,5 @@
+extern "C" int guest_main();
+
+int main() {
+  return guest_main();
+}
