@@ -3,6 +3,8 @@
 // program's return address still on the stack; GCC cannot be made to promise that, hence the assembly.
 #include <dlfcn.h>
 
+#include "client/hooks/cuda/api.hpp"
+#include "client/hooks/cuda/nvml.hpp"
 #include "client/hooks/opencl/api.hpp"
 
 namespace gb::hooks {
@@ -38,9 +40,11 @@ Dlsym* choose_for(void* handle, const char* name) {
 }  // namespace
 
 extern "C" [[gnu::used, gnu::visibility("hidden")]] Dlsym* gb_choose_dlsym(void* handle, const char* name) {
-  Dlsym* chosen = nullptr;
-  if (handle != RTLD_NEXT && name != nullptr && !inside_hook) chosen = choose_for<opencl::Api>(handle, name);
-  return chosen != nullptr ? chosen : real_dlsym();
+  if (handle == RTLD_NEXT || name == nullptr || inside_hook) return real_dlsym();
+  for (const auto choose : {choose_for<opencl::Api>, choose_for<cuda::Api>, choose_for<nvml::Api>}) {
+    if (Dlsym* chosen = choose(handle, name)) return chosen;
+  }
+  return real_dlsym();
 }
 
 }  // namespace gb::hooks

@@ -41,6 +41,7 @@ struct Name {
 };
 
 void warn_of_too_many_drivers() noexcept;
+void warn_of_unknown_variant(std::string_view name) noexcept;
 
 template <auto Hook>
 class Entry;

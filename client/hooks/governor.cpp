@@ -57,6 +57,11 @@ void warn_of_too_many_drivers() noexcept {
   warn("this program uses too many loaders or drivers", "one of them is not governed");
 }
 
+void warn_of_unknown_variant(std::string_view name) noexcept {
+  const Discreet discreet;
+  warn(name, "this program uses a form of it that is newer than gpubudget, and is not governed");
+}
+
 Governor* Governor::create() noexcept {
   const Discreet discreet;
   try {

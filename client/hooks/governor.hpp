@@ -58,6 +58,18 @@ class Governor {
     return_credit(devices, size);
   }
 
+  // For what grows and shrinks, such as a pool: it is paid for in parts, each a multiple of 2 MiB, and is
+  // one allocation in the summary.
+  [[nodiscard]] bool charge_part(DeviceIndex device, Bytes size, Attempt attempt) noexcept {
+    return session_->try_spend(device, size) || ask(device, size, attempt);
+  }
+  void refund_part(DeviceIndex device, Bytes size) noexcept { session_->refund(device, size); }
+  void note_resize(Bytes from, Bytes to) noexcept {
+    if (tally_ == nullptr || from == to) return;
+    if (from != 0) tally_->remove(from);
+    if (to != 0) tally_->add(to);
+  }
+
   // The program has let go of something that the driver has not destroyed yet.
   void expect_refund() noexcept {
     if (!refund_expected_.load(std::memory_order_relaxed))

@@ -1,0 +1,81 @@
+// Memory that the driver takes in bulk and hands out itself: a stream-ordered pool, or what a device's
+// graphs share. It is charged by what the driver says it has reserved. Only the driver knows beforehand
+// how much that will be, so we pay the least that it can be, let it act, and then pay the rest or undo.
+#pragma once
+
+#include "client/hooks/cuda/site.hpp"
+
+namespace gb::hooks::cuda {
+
+class Reservoir {
+ public:
+  // With no pool, it is the graphs'.
+  Reservoir(const Api& api, const Site& site, Pool pool) : api_(&api), site_(site), pool_(pool) {}
+  Reservoir(const Reservoir&) = delete;
+  Reservoir& operator=(const Reservoir&) = delete;
+  // It makes no call to the driver, and so may run in a stream's callback.
+  ~Reservoir();
+
+  // These make it if it is new. Null if its device is not managed.
+  static std::shared_ptr<Reservoir> of_pool(const Api& api, const Site& site, Pool pool);
+  static std::shared_ptr<Reservoir> of_graphs(const Api& api, const Site& site);
+  // Null for a pool that is not charged.
+  static std::shared_ptr<Reservoir> find(Pool pool) noexcept;
+
+  // `act()` needs `size` bytes of it, in the order of `stream`, and `undo()` gives them up again.
+  // Before a refusal the stream's frees are waited for, and everything idle is given back.
+  template <class Act, class Undo>
+  Status draw(Bytes size, Stream stream, Act act, Undo undo) {
+    if (site_.refused) return out_of_memory;
+    for (const Attempt attempt : {Attempt::trial, Attempt::bytes}) {
+      if (const Bytes advance = least_growth(size); pay_ahead(advance, attempt)) {
+        const Status status = act();
+        if (settle(advance, status == success ? attempt : Attempt::trial) || status != success) {
+          if (status == out_of_memory) site_.governor->note_driver_failure();
+          return status;
+        }
+        undo();
+      }
+      drain(stream);
+    }
+    return out_of_memory;
+  }
+
+  // Pays for growth that cannot be undone, if there is room; otherwise the next draw must.
+  void catch_up() noexcept { settle(0, Attempt::trial); }
+  // Refunds what the driver has given back.
+  void shrink() noexcept;
+  void trim() noexcept;
+  Status destroy(To<Pool> next);
+
+  [[nodiscard]] bool is_on(DeviceIndex device) const { return !site_.refused && site_.device == device; }
+  [[nodiscard]] bool is_destroyed() const { return destroyed_; }
+
+ private:
+  using Attempt = Governor::Attempt;
+
+  Bytes least_growth(Bytes size) noexcept;
+  bool pay_ahead(Bytes advance, Attempt attempt) noexcept;
+  bool settle(Bytes advance, Attempt attempt) noexcept;
+  void drain(Stream stream) noexcept;
+  // These need the lock. The second returns what is reserved and not paid for.
+  [[nodiscard]] std::optional<Bytes> read(int attribute) const noexcept;
+  Bytes reconcile() noexcept;
+
+  const Api* api_;
+  Site site_;
+  Pool pool_;
+  std::mutex mutex_;  // never held while waiting for memory
+  Bytes reserved_ = 0;
+  Bytes paid_ = 0;
+  Bytes advanced_ = 0;  // the part of paid_ that is for calls still under way
+  std::atomic<bool> destroyed_ = false;
+};
+
+// What a capturing stream is told to allocate is only written into a graph.
+inline bool is_capturing(const Api& api, Stream stream) {
+  int state = not_capturing;
+  return api.cuStreamIsCapturing(stream, &state) == success && state != not_capturing;
+}
+
+}  // namespace gb::hooks::cuda

@@ -1,0 +1,38 @@
+# In a folder of its own, so that only a test that asks for it finds it.
+add_library(fake-cuda SHARED fake_driver.cpp)
+set_target_properties(fake-cuda PROPERTIES OUTPUT_NAME cuda SOVERSION 1
+                      LIBRARY_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/fakes/cuda)
+target_link_options(fake-cuda PRIVATE LINKER:-Bsymbolic)
+
+# These link to the fake and have no path to it: they run on whichever driver the loader finds.
+add_library(test-cuda-guest-code OBJECT guest.cpp)
+add_executable(test-cuda-guest ../programs/guest_main.cpp)
+add_library(test-cuda-plugin MODULE)
+add_executable(bench-cuda-probe bench_probe.cpp)
+target_link_libraries(test-cuda-guest PRIVATE test-cuda-guest-code)
+target_link_libraries(test-cuda-plugin PRIVATE test-cuda-guest-code)
+foreach(program test-cuda-guest test-cuda-plugin bench-cuda-probe)
+  target_link_libraries(${program} PRIVATE fake-cuda Threads::Threads ${CMAKE_DL_LIBS})
+  set_target_properties(${program} PROPERTIES SKIP_BUILD_RPATH ON GUEST ON)
+endforeach()
+set_target_properties(fake-cuda test-cuda-guest-code PROPERTIES GUEST ON)
+
+add_suite(cuda-tests SOURCES cuda_test.cpp)
+
+find_path(CUDA_HEADERS cudaTypedefs.h HINTS ENV CUDA_HOME PATHS /usr/local/cuda PATH_SUFFIXES include)
+if(CUDA_HEADERS)
+  file(STRINGS ${CUDA_HEADERS}/cuda.h has_every_form REGEX "^#define CUDA_VERSION 1[3-9]")
+endif()
+if(has_every_form)
+  add_test(NAME Cuda.OurDeclarationsAgreeWithTheRealHeaders
+           COMMAND ${CMAKE_CXX_COMPILER} -std=c++20 -fsyntax-only -I${PROJECT_SOURCE_DIR}
+                   -idirafter ${CUDA_HEADERS} ${CMAKE_CURRENT_SOURCE_DIR}/declarations.cpp)
+endif()
+
+find_program(PYTHON3 python3)
+if(PYTHON3)
+  add_test(NAME Cuda.FrameworksAreHeldToTheirLimits
+           COMMAND ${PYTHON3} -B ${CMAKE_CURRENT_SOURCE_DIR}/test_frameworks.py)
+  set_tests_properties(Cuda.FrameworksAreHeldToTheirLimits PROPERTIES TIMEOUT 900 SKIP_RETURN_CODE 77
+                       ENVIRONMENT GPUBUDGET_BIN=${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
+endif()

@@ -1,0 +1,104 @@
+"""What the CUDA hooks cost on a real GPU, as ratios to the same program with no hooks.
+
+The contestants take turns, so that drift falls on all alike. "bare again" has no hooks either,
+and shows the noise.
+"""
+
+import argparse
+import os
+import random
+import statistics
+import time
+
+from rig import BIN, Rig, workload
+
+PROBE = [BIN / "bench-cuda-probe"]
+
+
+def contestants(rig, options):
+    """How each one starts a command."""
+    all_of_them = {
+        "bare": rig.bare,
+        "bare again": rig.bare,
+        "gpubudget": lambda command, **more: rig.governed(["--limit", "8GiB"], command, **more),
+    }
+    if options.peer:
+        environment = dict(setting.split("=", 1) for setting in options.peer_env)
+        environment["LD_PRELOAD"] = os.path.abspath(options.peer)
+        all_of_them["peer"] = lambda command, **more: rig.bare(command, **environment, **more)
+    return all_of_them
+
+
+def in_any_order(named):
+    return random.sample(list(named.items()), len(named))
+
+
+def show(title, samples, unit, nanoseconds):
+    print(title)
+    for name, values in samples.items():
+        rounds = list(zip(values, samples["bare"], strict=True))
+        ratio = statistics.median(value / bare for value, bare in rounds)
+        more = statistics.median(value - bare for value, bare in rounds) / nanoseconds
+        median = statistics.median(values) / nanoseconds
+        print(f"  {name:<11}{median:10.3f} {unit}{ratio:9.4f}x{more:+10.3f} {unit}", flush=True)
+
+
+def time_starts(starters, rounds):
+    samples = {name: [] for name in starters}
+    for _ in range(rounds):
+        for name, start in in_any_order(starters):
+            began = time.perf_counter_ns()
+            program = start(PROBE)
+            program.hear()
+            samples[name].append(time.perf_counter_ns() - began)
+            program.finish()
+    return samples
+
+
+def time_requests(starters, command, requests, launches, rounds, **environment):
+    """One process can be luckier than another for life, hence several launches."""
+    samples = {request: {name: [] for name in starters} for request in requests}
+    core = max(os.sched_getaffinity(0))
+    for _ in range(launches):
+        programs = {name: start(command, **environment) for name, start in in_any_order(starters)}
+        for program in programs.values():
+            program.hear()
+            if command is PROBE:
+                os.sched_setaffinity(int(program.ask("pid")), {core})
+        for request in requests:
+            for program in programs.values():
+                program.ask(request)
+            for _ in range(rounds):
+                for name, program in in_any_order(programs):
+                    samples[request][name].append(float(program.ask(request)))
+        for program in programs.values():
+            program.finish()
+    return samples.values()
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", default=["start", "alloc", "torch"], help="start, alloc, torch")
+    parser.add_argument("--peer", metavar="LIBRARY", help="another preload library to compare with")
+    parser.add_argument("--peer-env", metavar="NAME=VALUE", action="append", default=[])
+    options = parser.parse_args()
+    with Rig("16GiB") as rig:
+        starters = contestants(rig, options)
+        print(rig.device["name"])
+        # With no context at all on the card, the driver would set it up anew for each program.
+        rig.bare(PROBE).hear()
+        if "start" in options.parts:
+            show("From launch to the first allocation", time_starts(starters, 15), "ms", 1e6)
+        if "alloc" in options.parts:
+            small, large = time_requests(starters, PROBE, ["pairs 4096 2000", "pairs 64M 20"], 5, 30)
+            show("cuMemAlloc and cuMemFree, 4 KiB", small, "us", 1e3)
+            show("cuMemAlloc and cuMemFree, 64 MiB", large, "us", 1e3)
+        if "torch" in options.parts:
+            for allocator in ("backend:native", "backend:cudaMallocAsync"):
+                command = workload("torch_steps")
+                (steps,) = time_requests(starters, command, ["4"], 1, 25, PYTORCH_CUDA_ALLOC_CONF=allocator)
+                show(f"A PyTorch training step, {allocator}", steps, "ms", 1e6)
+
+
+if __name__ == "__main__":
+    main()

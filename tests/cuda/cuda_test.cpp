@@ -1,0 +1,384 @@
+// The CUDA face from end to end: a real daemon, `gpubudget run`, and tests/cuda/guest.cpp. The Cuda tests
+// run on the fake driver and again on a real one; the FakeCuda tests need what only the fake can play.
+#include <unistd.h>
+
+#include <csignal>
+
+#include "tests/fakes/gpus.hpp"
+#include "tests/support/lab.hpp"
+
+namespace gb::test {
+namespace {
+
+constexpr const char* refused = "error: status 2";
+
+// A command, and the MiB that are charged after it.
+struct Step {
+  std::string command;
+  Bytes used_mib;
+  std::string answer = "ok";
+};
+
+class CudaLab : public Lab {
+ protected:
+  void use_fake_cuda() {
+    use_fake_opencl();
+    launch.environment["LD_LIBRARY_PATH"] = library("fakes/cuda") + ":" + library("fakes");
+    start_daemon({"--budget", "512M", "--context-idle", "0"});
+  }
+
+  Child cuda_guest(const Words& options = {"--limit", "128M"}) {
+    Child started = start(under(options, {program("test-cuda-guest")}));
+    EXPECT_EQ(started.ask("primary c"), "ok") << started.errors();
+    return started;
+  }
+
+  void follow(Child& program, std::initializer_list<Step> steps) {
+    for (const Step& step : steps) {
+      ASSERT_EQ(program.ask(step.command), step.answer) << step.command << "\n" << program.errors();
+      ASSERT_EQ(used(), step.used_mib * mib) << "after " << step.command;
+    }
+  }
+
+  void follow(std::initializer_list<Step> steps) {
+    Child program = cuda_guest();
+    follow(program, steps);
+    EXPECT_THAT(program.finish(), ends(0));
+    EXPECT_TRUE(becomes_empty());
+  }
+};
+
+class FakeCuda : public CudaLab {
+ protected:
+  void SetUp() override { use_fake_cuda(); }
+};
+
+class Cuda : public CudaLab, public testing::WithParamInterface<const char*> {
+ protected:
+  void SetUp() override {
+    if (GetParam() == std::string_view("fake")) return use_fake_cuda();
+    if (access("/dev/nvidiactl", F_OK) != 0) GTEST_SKIP() << "no NVIDIA GPU";
+    start_daemon({"--budget", "512M", "--device", "0"});
+    launch.environment["CUDA_VISIBLE_DEVICES"] = "GPU-" + device().uuid();
+  }
+};
+INSTANTIATE_TEST_SUITE_P(On, Cuda, testing::Values("fake", "gpu"),
+                         [](const auto& driver) { return std::string(driver.param); });
+
+TEST_P(Cuda, EveryRouteToTheDriverIsChargedOnceAndHeldToTheLimit) {
+  for (const char* route : {"linked", "dlsym", "lookup-1", "lookup-2", "per-thread"}) {
+    SCOPED_TRACE(route);
+    launch.environment["GUEST_ROUTE"] = route;
+    follow({{"alloc a 64M", 64},
+            {"alloc-async b 32M", 96},
+            {"physical p 32M", 128},
+            {"alloc x 2M", 128, refused},
+            {"free a", 64},
+            {"release p", 32},
+            {"free-async b", 32},
+            {"sync", 0}});
+  }
+}
+
+TEST_P(Cuda, APluginThatBringsTheDriverInIsGoverned) {
+  Child host = start(
+      under({"--limit", "128M"}, {program("test-plugin-host"), "local", library("libtest-cuda-plugin.so")}));
+  follow(host, {{"primary c", 0}, {"alloc a 128M", 128}, {"alloc b 2M", 128, refused}});
+}
+
+TEST_P(Cuda, APerThreadProgramsNullStreamIsItsOwn) {
+  launch.environment["GUEST_ROUTE"] = "per-thread";
+  follow({{"capture g null 64M", 0}, {"launch g", 64}});
+  launch.environment["GUEST_ROUTE"] = "lookup-2";
+  EXPECT_THAT(cuda_guest().ask("capture g null 64M"), StartsWith("error"));
+}
+
+TEST_P(Cuda, FunctionsWithoutHooksAreTheDriversOwn) {
+  follow({{"look-up cuMemAlloc", 0, "hook"},
+          {"look-up cuInit", 0, "driver"},
+          {"look-up cuMemPoolSetAttribute", 0, "driver"},
+          {"look-up cuMem", 0, "missing"},
+          {"look-up cuNothingAtAll", 0, "missing"}});
+}
+
+TEST_P(Cuda, PlainManagedAndPitchedMemoryIsChargedAtItsCost) {
+  follow({{"alloc a 3M", 4},
+          {"managed m 8M", 12},
+          {"pitched p 4000 4096", 28},
+          {"managed x 102M", 28, refused},
+          {"pitched x 4096 32768", 28, refused},
+          {"free m", 20},
+          {"free p", 4},
+          {"free a", 0}});
+}
+
+TEST_P(Cuda, BadSizesAndDoubleFreesMoveNoCounter) {
+  follow({{"alloc keep 4M", 4},
+          {"alloc x 0", 4, "error: status 1"},
+          {"alloc x 0x100000000", 4, refused},
+          {"alloc x 0x8000000000000000", 4, refused},
+          {"alloc x 0xffffffffffffffff", 4, refused},
+          {"alloc-async x 0xffffffffffffffff", 4, refused},
+          {"pitched x 0x100000000 0x100000000", 4, refused},
+          {"array-3d x 0x100000000 0x100000000 2", 4, refused},
+          {"alloc a 8M", 12},
+          {"free a", 4},
+          {"free a", 4, "error: status 1"}});
+}
+
+TEST_P(Cuda, ArraysAreChargedUntilTheyAreDestroyed) {
+  follow({{"array a 2048 1024", 8},
+          {"array-3d b 256 256 64", 24},
+          {"mipmapped m 2048 2048 2", 44},
+          {"array x 8192 8192", 44, refused},
+          {"destroy-array a", 36},
+          {"destroy-mipmapped m", 16},
+          {"destroy-array b", 0}});
+}
+
+TEST_P(Cuda, PhysicalMemoryIsChargedUntilItsLastHandleAndMappingAreGone) {
+  follow({{"range r 64M", 0},
+          {"physical a 8M", 8},
+          {"physical b 16M", 24},
+          {"physical x 106M", 24, refused},
+          {"map a r 0 8M", 24},
+          {"map b r 8M 16M", 24},
+          {"release a", 24},
+          {"release b", 24},
+          {"retain again r", 24},
+          {"unmap r 24M", 8},
+          {"release again", 0}});
+}
+
+TEST_P(Cuda, AnExportedDescriptorKeepsItsMemoryCharged) {
+  follow({{"physical a 96M", 96},
+          {"export fd a", 96},
+          {"release a", 96},
+          {"alloc x 64M", 96, refused},
+          {"close fd", 96},
+          {"alloc x 64M", 64}});
+}
+
+TEST_P(Cuda, MemoryOnTheHostIsNotCharged) {
+  follow({{"physical a 256M host", 0}, {"pool p host", 0}, {"alloc-from b p 256M", 0}});
+}
+
+TEST_P(Cuda, APoolIsChargedWhatItReserves) {
+  follow({{"alloc-async a 2M", 32},
+          {"alloc-async b 2M", 32},
+          {"alloc-async c 96M", 128},
+          {"alloc-async x 32M", 128, refused},
+          {"free-async c", 128},
+          {"sync", 32},
+          {"free-async a", 32},
+          {"free-async b", 32},
+          {"sync", 0}});
+}
+
+TEST_P(Cuda, APoolThatGrowsByMoreThanIsLeftIsUndone) {
+  follow({{"alloc a 112M", 112}, {"alloc-async x 2M", 112, refused}, {"alloc b 16M", 128}});
+}
+
+TEST_P(Cuda, IdlePoolsAreTrimmedBeforeARefusal) {
+  follow({{"default-pool d", 0},
+          {"hoard d", 0},
+          {"alloc-async a 96M", 96},
+          {"free-async a", 96},
+          {"sync", 96},
+          {"alloc b 64M", 64},
+          {"alloc-async a 64M", 128},
+          {"free-async a", 128},
+          {"pool p", 128},
+          {"hoard p", 128},
+          {"alloc-from a p 32M", 96},
+          {"free-async a", 96},
+          {"sync", 96},
+          {"trim p", 64}});
+  EXPECT_THAT(cli({"refusals"}).out, Not(HasSubstr("test-cuda")));
+}
+
+TEST_P(Cuda, ADestroyedPoolIsChargedUntilItsLastAllocationIsFreed) {
+  follow({{"pool p", 0}, {"alloc-from a p 32M", 32}, {"destroy-pool p", 32}, {"sync", 32}, {"free a", 0}});
+}
+
+TEST_P(Cuda, PlainMemoryThatIsFreedInOrderReturnsWithTheStream) {
+  Child program = cuda_guest();
+  follow(program, {{"alloc a 64M", 64}});
+  EXPECT_EQ(program.ask("free-async a"), "ok");
+  follow(program, {{"sync", 0}});
+}
+
+TEST_P(Cuda, AHundredThousandAsyncCyclesAtHalfTheLimitDoNotDrift) {
+  follow({{"churn _ async 64M 100000", 64}, {"sync", 0}, {"alloc a 128M", 128}});
+}
+
+TEST_P(Cuda, ThreadsThatAllocateTogetherDoNotDrift) {
+  Child program = cuda_guest();
+  EXPECT_EQ(program.ask("churn _ async 2M 5000 4"), "ok");
+  follow(program, {{"sync", 0}, {"churn _ plain 4096 2000 4", 0}, {"alloc a 128M", 128}});
+}
+
+TEST_P(Cuda, AGraphIsChargedFromItsLaunchUntilItIsTrimmed) {
+  follow({{"capture g own 64M", 0},
+          {"launch g", 64},
+          {"launch g", 64},
+          {"sync", 64},
+          {"destroy-graph g", 64},
+          {"trim-graphs", 0}});
+}
+
+TEST_P(Cuda, AGraphThatDoesNotFitIsRefusedAndCanBeLaunchedLater) {
+  follow({{"alloc a 80M", 80},
+          {"capture large own 64M", 80},
+          {"launch large", 80, refused},
+          {"capture rounded own 40M", 80},
+          {"launch rounded", 80, refused},
+          {"free a", 0},
+          {"launch large", 64},
+          {"sync", 64},
+          {"alloc a 128M", 128}});
+}
+
+TEST_P(Cuda, AContextTakesItsOwnAllocationsWithIt) {
+  follow({{"alloc stays 2M", 2},
+          {"context other", 2},
+          {"alloc a 8M", 10},
+          {"array b 2048 1024", 18},
+          {"physical p 4M", 22},
+          {"destroy-context other", 6},
+          {"context other", 6},
+          {"alloc a 8M", 14},
+          {"detach-context other", 6}});
+}
+
+TEST_P(Cuda, ThePrimaryContextEndsAtItsLastReleaseOrAReset) {
+  follow({{"primary c", 0},
+          {"alloc a 8M", 8},
+          {"release-primary", 8},
+          {"release-primary", 0},
+          {"primary c", 0},
+          {"alloc a 8M", 8},
+          {"alloc-async b 32M", 40},
+          {"reset-primary", 32},
+          {"primary c", 32},
+          {"free-async b", 32},
+          {"sync", 0}});
+}
+
+TEST_P(Cuda, AProgramSeesItsLimitAsTheDevicesSize) {
+  follow({{"sizes", 0, "128 128 128"},
+          {"alloc a 48M", 48},
+          {"sizes", 48, "128 128 80"},
+          {"nvml-sizes " + device().uuid(), 48, "128 80 48 128 80 48"}});
+}
+
+TEST_P(Cuda, OneLimitCoversBothApis) {
+  Child program = start(under({"--limit", "128M"}, {"sh", "-c", "echo $GPUBUDGET_JOB; read _"}));
+  launch.environment["GPUBUDGET_JOB"] = program.hear();
+  Child opencl = guest({"--device", std::to_string(device().index())});
+  ASSERT_EQ(opencl.ask("buffer 96M"), "ok");
+  Child cuda = cuda_guest({});
+  follow(cuda, {{"alloc x 64M", 96, refused}, {"alloc a 32M", 128}});
+}
+
+TEST_P(Cuda, AWaitingAllocationIsGrantedWhenTheHolderIsKilled) {
+  for (const std::string command : {"alloc a 256M", "alloc-async a 256M"}) {
+    Child first = cuda_guest({});
+    follow(first, {{"alloc a 384M", 384}});
+    Child second = cuda_guest({"--wait-alloc"});
+    second.say(command);
+    ASSERT_TRUE(has_waiters(1));
+    kill(std::stoi(first.ask("pid")), SIGKILL);
+    EXPECT_EQ(second.hear(), "ok");
+    EXPECT_EQ(used(), 256 * mib);
+    EXPECT_THAT(second.finish(), ends(0));
+    ASSERT_TRUE(becomes_empty());
+  }
+}
+
+TEST_F(FakeCuda, DevicesAreMatchedByUuidWhateverTheirOrder) {
+  launch.environment["CUDA_VISIBLE_DEVICES"] = "1,0";
+  Child program = cuda_guest();
+  // The second context has the first one's address.
+  for (const char* command :
+       {"alloc a 8M", "context k 0", "alloc b 2M", "destroy-context k", "context k 1", "alloc b 4M"})
+    EXPECT_EQ(program.ask(command), "ok") << command;
+  ASSERT_EQ(device(1).uuid(), fake::uuids[1]);
+  EXPECT_EQ(device(1).used_bytes(), 8 * mib);
+  EXPECT_EQ(device(0).used_bytes(), 4 * mib);
+}
+
+TEST_F(FakeCuda, ADriversFailureUndoesTheCharge) {
+  follow({{"alloc x 66M", 0, refused}, {"physical x 66M", 0, refused}, {"alloc-async x 66M", 0, refused}});
+  EXPECT_THAT(cli({"refusals"}).out, Not(HasSubstr("test-cuda")));
+}
+
+TEST_F(FakeCuda, AWiderPitchThanExpectedIsPaidForOrUndone) {
+  follow({{"pitched a 512 65536", 64}, {"pitched x 512 98304", 64, refused}, {"free a", 0}});
+}
+
+TEST_F(FakeCuda, TheFormWith32BitSizesIsCharged) {
+  follow({{"alloc-32 a 8M", 8}, {"alloc-32 x 128M", 8, refused}, {"free a", 0}});
+}
+
+TEST_F(FakeCuda, AnUnknownFormPassesThroughWithAWarning) {
+  Child program = cuda_guest();
+  follow(program, {{"alloc-future a 256M", 0}});
+  EXPECT_THAT(program.errors(), HasSubstr("cuMemAlloc; this program uses a form of it that is newer"));
+}
+
+TEST_F(FakeCuda, ArraysAndMulticastObjectsKeepTheirMemoryCharged) {
+  follow({{"array-3d a 2048 1024 0 deferred", 0},
+          {"physical p 8M", 8},
+          {"physical q 4M", 12},
+          {"map-array a p", 12},
+          {"bind multicast q 4M", 12},
+          {"release p", 12},
+          {"release q", 12},
+          {"destroy-array a", 4},
+          {"unbind multicast 4M", 0}});
+}
+
+TEST_F(FakeCuda, AForkedChildPaysForItselfAndRefundsNothingOfItsParents) {
+  Child program = cuda_guest();
+  follow(program, {{"alloc a 96M", 96}});
+  EXPECT_EQ(program.ask("in-child free a;alloc x 64M;alloc b 32M"), "ok");
+  EXPECT_EQ(program.hear(), refused);
+  EXPECT_EQ(program.hear(), "ok");
+  EXPECT_EQ(program.hear(), "ok");
+  EXPECT_TRUE(eventually([&] { return used() == 96 * mib; }));
+}
+
+TEST_F(FakeCuda, WithNoDaemonAJobIsRefusedAndAnyOtherProgramPasses) {
+  launch.environment["LD_PRELOAD"] = library("libgpubudget-hooks.so");
+  launch.environment["GPUBUDGET_SOCKET"] = path("nobody");
+  for (const bool in_job : {false, true}) {
+    if (in_job) launch.environment["GPUBUDGET_JOB"] = "token";
+    Child guest = start({program("test-cuda-guest")});
+    EXPECT_EQ(guest.ask("primary c"), "ok");
+    EXPECT_EQ(guest.ask("capture g own 2M"), "ok");
+    for (const char* command :
+         {"alloc a 2M", "physical p 2M", "alloc-async b 2M", "array r 64 64", "launch g"})
+      EXPECT_EQ(guest.ask(command), in_job ? refused : "ok") << command;
+    EXPECT_THAT(guest.finish(), ends(0, in_job ? "are refused" : "is not governed"));
+  }
+}
+
+TEST_F(FakeCuda, TheHooksChangeNothingThatDlsymOrDlerrorSay) {
+  for (const char* plugin : {"libtest-cuda-plugin.so", "libtest-interposer.so"}) {
+    const Words probe{program("test-plugin-host"), "probe", library(plugin)};
+    const auto about_plugin = [](const std::string& out) {
+      std::istringstream lines(out);
+      std::string kept;
+      for (std::string line; std::getline(lines, line);) kept += line.starts_with("plugin") ? line : "";
+      return kept;
+    };
+    const Outcome bare = start(probe).finish();
+    const Outcome hooked = start(under({}, probe)).finish();
+    EXPECT_THAT(bare.out, HasSubstr("plugin cuMemAlloc_v2"));
+    EXPECT_EQ(about_plugin(hooked.out), about_plugin(bare.out));
+  }
+}
+
+}  // namespace
+}  // namespace gb::test

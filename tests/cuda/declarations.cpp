@@ -1,0 +1,108 @@
+// Compiles only if our declarations of the driver agree with NVIDIA's headers.
+#define CUDA_ENABLE_DEPRECATED
+#define __CUDA_API_VERSION_INTERNAL  // NOLINT(bugprone-reserved-identifier): every form, under its own symbol
+#include <cuda.h>
+#include <cudaTypedefs.h>
+#if __has_include(<nvml.h>)
+#include <nvml.h>
+#endif
+
+#include "client/hooks/cuda/symbols.hpp"
+#include "proto/wire/nvml.hpp"
+
+namespace gb::hooks::cuda {
+namespace {
+
+#define SAME_VALUE(ours, theirs) static_assert((ours) == static_cast<decltype(ours)>(theirs))
+SAME_VALUE(success, CUDA_SUCCESS);
+SAME_VALUE(out_of_memory, CUDA_ERROR_OUT_OF_MEMORY);
+SAME_VALUE(not_initialized, CUDA_ERROR_NOT_INITIALIZED);
+SAME_VALUE(find_legacy, CU_GET_PROC_ADDRESS_LEGACY_STREAM);
+SAME_VALUE(find_per_thread, CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM);
+SAME_VALUE(not_capturing, CU_STREAM_CAPTURE_STATUS_NONE);
+SAME_VALUE(relaxed_capture, CU_STREAM_CAPTURE_MODE_RELAXED);
+SAME_VALUE(posix_descriptor, CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR);
+SAME_VALUE(pool_reserved_bytes, CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT);
+SAME_VALUE(pool_used_bytes, CU_MEMPOOL_ATTR_USED_MEM_CURRENT);
+SAME_VALUE(graph_reserved_bytes, CU_GRAPH_MEM_ATTR_RESERVED_MEM_CURRENT);
+SAME_VALUE(child_graph_node, CU_GRAPH_NODE_TYPE_GRAPH);
+SAME_VALUE(allocation_node, CU_GRAPH_NODE_TYPE_MEM_ALLOC);
+SAME_VALUE(free_node, CU_GRAPH_NODE_TYPE_MEM_FREE);
+SAME_VALUE(map_operation, CU_MEM_OPERATION_TYPE_MAP);
+SAME_VALUE(layered_array, CUDA_ARRAY3D_LAYERED);
+SAME_VALUE(cubemap_array, CUDA_ARRAY3D_CUBEMAP);
+SAME_VALUE(sparse_array, CUDA_ARRAY3D_SPARSE);
+SAME_VALUE(deferred_array, CUDA_ARRAY3D_DEFERRED_MAPPING);
+SAME_VALUE(on_device, CU_MEM_LOCATION_TYPE_DEVICE);
+
+#define SAME_FIELD(Ours, ours, Theirs, theirs) \
+  static_assert(sizeof(Ours) == sizeof(Theirs) && offsetof(Ours, ours) == offsetof(Theirs, theirs))
+SAME_FIELD(Location, type, CUmemLocation, type);
+SAME_FIELD(Location, id, CUmemLocation, id);
+SAME_FIELD(MemoryProperties, location, CUmemAllocationProp, location);
+SAME_FIELD(PoolProperties, location, CUmemPoolProps, location);
+SAME_FIELD(AllocationNode, pool, CUDA_MEM_ALLOC_NODE_PARAMS, poolProps);
+SAME_FIELD(AllocationNode, size, CUDA_MEM_ALLOC_NODE_PARAMS, bytesize);
+SAME_FIELD(AllocationNode, address, CUDA_MEM_ALLOC_NODE_PARAMS, dptr);
+SAME_FIELD(FlatShape<std::size_t>, height, CUDA_ARRAY_DESCRIPTOR, Height);
+SAME_FIELD(FlatShape<std::size_t>, format, CUDA_ARRAY_DESCRIPTOR, Format);
+SAME_FIELD(FlatShape<std::size_t>, channels, CUDA_ARRAY_DESCRIPTOR, NumChannels);
+SAME_FIELD(Shape<std::size_t>, height, CUDA_ARRAY3D_DESCRIPTOR, Height);
+SAME_FIELD(Shape<std::size_t>, depth, CUDA_ARRAY3D_DESCRIPTOR, Depth);
+SAME_FIELD(Shape<std::size_t>, format, CUDA_ARRAY3D_DESCRIPTOR, Format);
+SAME_FIELD(Shape<std::size_t>, channels, CUDA_ARRAY3D_DESCRIPTOR, NumChannels);
+SAME_FIELD(Shape<std::size_t>, flags, CUDA_ARRAY3D_DESCRIPTOR, Flags);
+SAME_FIELD(ArrayRequirements, size, CUDA_ARRAY_MEMORY_REQUIREMENTS, size);
+SAME_FIELD(ArrayMapping, array, CUarrayMapInfo, resource);
+SAME_FIELD(ArrayMapping, operation, CUarrayMapInfo, memOperationType);
+SAME_FIELD(ArrayMapping, handle, CUarrayMapInfo, memHandle);
+
+template <class T>
+concept Complete = requires { sizeof(T); };
+
+// NOLINTBEGIN(bugprone-sizeof-expression): handles are pointers
+template <class Ours, class Theirs>
+constexpr bool is_passed_alike() {
+  using OurTarget = std::remove_pointer_t<Ours>;
+  using TheirTarget = std::remove_pointer_t<Theirs>;
+  if constexpr (std::is_pointer_v<Ours> && std::is_pointer_v<Theirs> && Complete<OurTarget> &&
+                Complete<TheirTarget>) {
+    return sizeof(OurTarget) == sizeof(TheirTarget);
+  } else {
+    return sizeof(Ours) == sizeof(Theirs) && std::is_pointer_v<Ours> == std::is_pointer_v<Theirs>;
+  }
+}
+// NOLINTEND(bugprone-sizeof-expression)
+
+template <class Ours, class Theirs>
+constexpr bool is_called_alike = false;
+template <class... Ours, class... Theirs>
+  requires(sizeof...(Ours) == sizeof...(Theirs))
+constexpr bool is_called_alike<Status (*)(Ours...), CUresult (*)(Theirs...)> =
+    (is_passed_alike<Ours, Theirs>() && ...);
+
+#define CHECK_CALL(name, ...) static_assert(is_called_alike<Status (*)(__VA_ARGS__), decltype(&::name)>);
+GB_CUDA_CALLS(CHECK_CALL)
+
+// The headers have a type for each form of a function, named for the version that brought it.
+#define TYPE_OF(type) type
+#define TYPE_OF_v2(type) type
+#define TYPE_OF_ptsz(type) type##_ptsz
+#define CHECK_HOOK(name, suffix, since, hook) \
+  static_assert(is_called_alike<Entry<hook>::Function, TYPE_OF##suffix(PFN_##name##_v##since)>);
+GB_CUDA_HOOKS(CHECK_HOOK)
+
+#if __has_include(<nvml.h>)
+SAME_VALUE(gb::nvml::uninitialized, NVML_ERROR_UNINITIALIZED);
+SAME_VALUE(gb::nvml::uuid_text_bytes, NVML_DEVICE_UUID_V2_BUFFER_SIZE);
+SAME_VALUE(gb::nvml::Memory2{}.version, nvmlMemory_v2);
+SAME_FIELD(gb::nvml::Memory, free, nvmlMemory_t, free);
+SAME_FIELD(gb::nvml::Memory, used, nvmlMemory_t, used);
+SAME_FIELD(gb::nvml::Memory2, reserved, nvmlMemory_v2_t, reserved);
+SAME_FIELD(gb::nvml::Memory2, free, nvmlMemory_v2_t, free);
+SAME_FIELD(gb::nvml::Memory2, used, nvmlMemory_v2_t, used);
+SAME_FIELD(gb::nvml::Process, used_bytes, nvmlProcessInfo_t, usedGpuMemory);
+#endif
+
+}  // namespace
+}  // namespace gb::hooks::cuda

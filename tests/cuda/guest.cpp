@@ -1,0 +1,287 @@
+// An unmodified CUDA program that does as it is told, on the fake driver or a real one. It answers "ok" or
+// "error: status N", and keeps what it makes under the name that it is given.
+// $GUEST_ROUTE says how it finds the driver's functions: linked, dlsym, lookup-1, lookup-2 or per-thread.
+#include <dlfcn.h>
+
+#include <atomic>
+#include <thread>
+
+#include "proto/wire/cuda.hpp"
+#include "proto/wire/nvml.hpp"
+#include "tests/programs/script.hpp"
+
+// Only their addresses are used; the parameters are whatever is passed.
+// NOLINTBEGIN(readability-identifier-naming, readability-isolate-declaration): NVIDIA's names
+extern "C" void cuInit(), cuDevicePrimaryCtxRetain(), cuDevicePrimaryCtxRelease_v2(),
+    cuDevicePrimaryCtxReset_v2(), cuCtxCreate_v2(), cuCtxDestroy_v2(), cuCtxDetach(), cuCtxSetCurrent(),
+    cuCtxGetCurrent(), cuDeviceTotalMem_v2(), cuMemGetInfo_v2(), cuMemAlloc_v2(), cuMemAllocManaged(),
+    cuMemAllocPitch_v2(), cuMemFree_v2(), cuArrayCreate_v2(), cuArray3DCreate_v2(), cuMipmappedArrayCreate(),
+    cuArrayDestroy(), cuMipmappedArrayDestroy(), cuMemCreate(), cuMemRelease(), cuMemAddressReserve(),
+    cuMemMap(), cuMemUnmap(), cuMemRetainAllocationHandle(), cuMemExportToShareableHandle(),
+    cuMemMapArrayAsync(), cuMulticastBindMem(), cuMulticastUnbind(), cuDeviceGetDefaultMemPool(),
+    cuMemPoolCreate(), cuMemPoolDestroy(), cuMemPoolTrimTo(), cuMemPoolSetAttribute(),
+    cuMemAllocFromPoolAsync(), cuMemAllocAsync(), cuMemFreeAsync(), cuStreamSynchronize(),
+    cuStreamBeginCapture_v2(), cuStreamEndCapture(), cuGraphGetNodes(), cuGraphInstantiateWithFlags(),
+    cuGraphLaunch(), cuGraphExecDestroy(), cuDeviceGraphMemTrim();
+// NOLINTEND(readability-identifier-naming, readability-isolate-declaration)
+
+namespace gb::test {
+namespace {
+
+using namespace cuda;        // NOLINT(google-build-using-namespace)
+using Word = std::uint64_t;  // any size, address or handle
+
+constexpr int pinned = 1;
+constexpr int on_numa_node = 3;
+constexpr int float_format = 0x20;
+constexpr int release_threshold = 4;
+constexpr Word null_stream = 0;
+
+std::map<std::string, Word> things;
+
+void* exported(const char* symbol) {
+  return dlsym(dlopen("libcuda.so.1", RTLD_NOW), symbol);
+}
+
+template <class... A>
+Status call(void* function, A... arguments) {
+  return reinterpret_cast<Status (*)(A...)>(function)(arguments...);
+}
+
+// As the runtime does, it asks the driver's look-up for the look-up itself.
+void* look_up(const std::string& name, int version, Flags flags, bool first_form = false) {
+  void* finder = nullptr;
+  void* function = nullptr;
+  call(exported("cuGetProcAddress"), "cuGetProcAddress", &finder, first_form ? 11030 : 12000, Flags{});
+  if (int why = 0; first_form) {
+    call(finder, name.c_str(), &function, version, flags);
+  } else {
+    call(finder, name.c_str(), &function, version, flags, &why);
+  }
+  return function;
+}
+
+void* find(const std::string& symbol, void (*linked)()) {
+  const char* chosen = secure_getenv("GUEST_ROUTE");
+  const std::string route = chosen != nullptr ? chosen : "linked";
+  if (route == "linked") return reinterpret_cast<void*>(linked);
+  if (route == "dlsym") return exported(symbol.c_str());
+  return look_up(symbol.substr(0, symbol.find('_')), symbol == "cuCtxCreate_v2" ? 3020 : 12010,
+                 route == "per-thread" ? find_per_thread : 0, route == "lookup-1");
+}
+
+void check(Status status) {
+  if (status != success) throw std::runtime_error("status " + std::to_string(status));
+}
+
+#define DRIVER(symbol, ...)                           \
+  [&] {                                               \
+    static void* const found = find(#symbol, symbol); \
+    check(call(found, __VA_ARGS__));                  \
+  }()
+
+Location location(Arguments& in) {
+  return in.word() == "host" ? Location{on_numa_node, 0} : Location{on_device, 0};
+}
+
+// Each thread allocates and frees, again and again.
+void churn(bool in_order, Word size, Word rounds, Word thread_count) {
+  Context context = nullptr;
+  DRIVER(cuCtxGetCurrent, &context);
+  std::atomic<bool> failed = false;
+  const auto work = [&] {
+    DRIVER(cuCtxSetCurrent, context);
+    for (Word round = 0, address = 0; round < rounds; ++round) {
+      if (in_order) {
+        DRIVER(cuMemAllocAsync, &address, size, null_stream);
+        DRIVER(cuMemFreeAsync, address, null_stream);
+      } else {
+        DRIVER(cuMemAlloc_v2, &address, size);
+        DRIVER(cuMemFree_v2, address);
+      }
+    }
+  };
+  std::vector<std::jthread> threads;
+  while (threads.size() < thread_count) {
+    threads.emplace_back([&] {
+      try {
+        work();
+      } catch (const std::exception&) {
+        failed = true;
+      }
+    });
+  }
+  threads.clear();
+  if (failed) throw std::runtime_error("a thread failed");
+}
+
+// Allocates and frees each size in turn, into a graph. A per-thread program says so with the null stream.
+void capture(Word& executable, Arguments& in) {
+  const bool by_null = in.word() == "null";
+  const Word stream = by_null ? null_stream : per_thread_stream;
+  Word graph = 0;
+  DRIVER(cuStreamBeginCapture_v2, per_thread_stream, 0);
+  for (Word address = 0, size = in.number(); size != 0; size = in.number()) {
+    DRIVER(cuMemAllocAsync, &address, size, stream);
+    DRIVER(cuMemFreeAsync, address, stream);
+  }
+  DRIVER(cuStreamEndCapture, per_thread_stream, &graph);
+  Word count = 0;
+  DRIVER(cuGraphGetNodes, graph, nullptr, &count);
+  if (count == 0) throw std::runtime_error("nothing was captured");
+  DRIVER(cuGraphInstantiateWithFlags, &executable, graph, Flags{});
+}
+
+using Action = void (*)(Word& thing, Arguments& in);
+
+// clang-format off
+const std::map<std::string, Action> actions{
+    {"primary", [](Word& it, Arguments& in) {
+       DRIVER(cuInit, 0);
+       DRIVER(cuDevicePrimaryCtxRetain, &it, in.number());
+       DRIVER(cuCtxSetCurrent, it);
+     }},
+    {"release-primary", [](Word&, Arguments&) { DRIVER(cuDevicePrimaryCtxRelease_v2, 0); }},
+    {"reset-primary", [](Word&, Arguments&) { DRIVER(cuDevicePrimaryCtxReset_v2, 0); }},
+    {"context", [](Word& it, Arguments& in) { DRIVER(cuCtxCreate_v2, &it, 0, in.number()); }},
+    {"destroy-context", [](Word& it, Arguments&) { DRIVER(cuCtxDestroy_v2, it); }},
+    {"detach-context", [](Word& it, Arguments&) { DRIVER(cuCtxDetach, it); }},
+
+    {"alloc", [](Word& it, Arguments& in) { DRIVER(cuMemAlloc_v2, &it, in.number()); }},
+    {"alloc-32", [](Word& it, Arguments& in) { check(call(look_up("cuMemAlloc", 2000, 0), &it, in.number())); }},
+    {"alloc-future", [](Word& it, Arguments& in) { check(call(look_up("cuMemAlloc", 99000, 0), in.number(), &it)); }},
+    {"managed", [](Word& it, Arguments& in) { DRIVER(cuMemAllocManaged, &it, in.number(), 1); }},
+    {"pitched", [](Word& it, Arguments& in) {
+       Word pitch = 0;
+       const Word width = in.number();
+       DRIVER(cuMemAllocPitch_v2, &it, &pitch, width, in.number(), 4);
+     }},
+    {"free", [](Word& it, Arguments&) { DRIVER(cuMemFree_v2, it); }},
+
+    {"array", [](Word& it, Arguments& in) {
+       const FlatShape<std::size_t> shape{in.number(), in.number(), float_format, 1};
+       DRIVER(cuArrayCreate_v2, &it, &shape);
+     }},
+    {"array-3d", [](Word& it, Arguments& in) {
+       const Shape<std::size_t> shape{in.number(), in.number(), in.number(), float_format, 1,
+                                      in.word() == "deferred" ? deferred_array : 0};
+       DRIVER(cuArray3DCreate_v2, &it, &shape);
+     }},
+    {"mipmapped", [](Word& it, Arguments& in) {
+       const Shape<std::size_t> shape{in.number(), in.number(), 0, float_format, 1, 0};
+       DRIVER(cuMipmappedArrayCreate, &it, &shape, in.number());
+     }},
+    {"destroy-array", [](Word& it, Arguments&) { DRIVER(cuArrayDestroy, it); }},
+    {"destroy-mipmapped", [](Word& it, Arguments&) { DRIVER(cuMipmappedArrayDestroy, it); }},
+
+    {"physical", [](Word& it, Arguments& in) {
+       const Word size = in.number();
+       const MemoryProperties properties{pinned, posix_descriptor, location(in)};
+       DRIVER(cuMemCreate, &it, size, &properties, Flags{});
+     }},
+    {"release", [](Word& it, Arguments&) { DRIVER(cuMemRelease, it); }},
+    {"range", [](Word& it, Arguments& in) { DRIVER(cuMemAddressReserve, &it, in.number(), Word{}, Word{}, Flags{}); }},
+    {"map", [](Word& it, Arguments& in) {
+       const Word address = things.at(in.word()) + in.number();
+       DRIVER(cuMemMap, address, in.number(), Word{}, it, Flags{});
+     }},
+    {"unmap", [](Word& it, Arguments& in) { DRIVER(cuMemUnmap, it, in.number()); }},
+    {"retain", [](Word& it, Arguments& in) { DRIVER(cuMemRetainAllocationHandle, &it, things.at(in.word())); }},
+    {"export", [](Word& it, Arguments& in) {
+       DRIVER(cuMemExportToShareableHandle, &it, things.at(in.word()), posix_descriptor, Flags{});
+     }},
+    {"close", [](Word& it, Arguments&) { close(static_cast<int>(it)); }},
+    {"map-array", [](Word& it, Arguments& in) {
+       // NOLINTNEXTLINE(performance-no-int-to-ptr): it was one
+       ArrayMapping mapping{.array = reinterpret_cast<Array>(it), .operation = map_operation,
+                            .handle = things.at(in.word()), .rest = {0, 1}};  // on the first device
+       DRIVER(cuMemMapArrayAsync, &mapping, 1, null_stream);
+     }},
+    {"bind", [](Word& it, Arguments& in) {
+       const Word memory = things.at(in.word());
+       DRIVER(cuMulticastBindMem, it, Word{}, memory, Word{}, in.number(), Flags{});
+     }},
+    {"unbind", [](Word& it, Arguments& in) { DRIVER(cuMulticastUnbind, it, 0, Word{}, in.number()); }},
+
+    {"default-pool", [](Word& it, Arguments&) { DRIVER(cuDeviceGetDefaultMemPool, &it, 0); }},
+    {"pool", [](Word& it, Arguments& in) {
+       const PoolProperties properties{pinned, 0, location(in)};
+       DRIVER(cuMemPoolCreate, &it, &properties);
+     }},
+    {"hoard", [](Word& it, Arguments&) {
+       Word all = ~Word{};
+       DRIVER(cuMemPoolSetAttribute, it, release_threshold, &all);
+     }},
+    {"trim", [](Word& it, Arguments&) { DRIVER(cuMemPoolTrimTo, it, Word{}); }},
+    {"destroy-pool", [](Word& it, Arguments&) { DRIVER(cuMemPoolDestroy, it); }},
+    {"alloc-async", [](Word& it, Arguments& in) { DRIVER(cuMemAllocAsync, &it, in.number(), null_stream); }},
+    {"alloc-from", [](Word& it, Arguments& in) {
+       const Word pool = things.at(in.word());
+       DRIVER(cuMemAllocFromPoolAsync, &it, in.number(), pool, null_stream);
+     }},
+    {"free-async", [](Word& it, Arguments&) { DRIVER(cuMemFreeAsync, it, null_stream); }},
+    {"sync", [](Word&, Arguments&) { DRIVER(cuStreamSynchronize, null_stream); }},
+    {"churn", [](Word&, Arguments& in) {
+       const bool in_order = in.word() == "async";
+       const Word size = in.number();
+       const Word rounds = in.number();
+       churn(in_order, size, rounds, in.number(1));
+     }},
+
+    {"capture", capture},
+    {"launch", [](Word& it, Arguments&) { DRIVER(cuGraphLaunch, it, null_stream); }},
+    {"destroy-graph", [](Word& it, Arguments&) { DRIVER(cuGraphExecDestroy, it); }},
+    {"trim-graphs", [](Word&, Arguments&) { DRIVER(cuDeviceGraphMemTrim, 0); }},
+};
+// clang-format on
+
+std::string in_mib(std::initializer_list<Word> sizes) {
+  std::string text;
+  for (const Word size : sizes) text += (text.empty() ? "" : " ") + std::to_string(size >> 20U);
+  return text;
+}
+
+std::string sizes(Arguments& /*in*/) {
+  Word device_total = 0;
+  Word total = 0;
+  Word free = 0;
+  DRIVER(cuDeviceTotalMem_v2, &device_total, 0);
+  DRIVER(cuMemGetInfo_v2, &free, &total);
+  return in_mib({device_total, total, free});
+}
+
+std::string nvml_sizes(Arguments& in) {
+  void* library = dlopen("libnvidia-ml.so.1", RTLD_NOW);
+  nvml::Device device = nullptr;
+  nvml::Memory first{};
+  nvml::Memory2 second;
+  check(call(dlsym(library, "nvmlInit_v2")));
+  check(call(dlsym(library, "nvmlDeviceGetHandleByUUID"), ("GPU-" + in.word()).c_str(), &device));
+  check(call(dlsym(library, "nvmlDeviceGetMemoryInfo"), device, &first));
+  check(call(dlsym(library, "nvmlDeviceGetMemoryInfo_v2"), device, &second));
+  return in_mib(
+      {first.total, first.free, first.used, second.total, second.free, second.used + second.reserved});
+}
+
+std::string describe_lookup(Arguments& in) {
+  const std::string name = in.word();
+  void* function = look_up(name, 12000, 0);
+  Dl_info info{};
+  if (function == nullptr || dladdr(function, &info) == 0) return "missing";
+  return std::string_view(info.dli_fname).find("libcuda.so") != std::string_view::npos ? "driver" : "hook";
+}
+
+}  // namespace
+}  // namespace gb::test
+
+extern "C" [[gnu::visibility("default")]] int guest_main() {
+  using namespace gb::test;  // NOLINT(google-build-using-namespace)
+  Commands commands{{"sizes", sizes}, {"nvml-sizes", nvml_sizes}, {"look-up", describe_lookup}};
+  for (const auto& [name, action] : actions) {
+    commands[name] = [act = action](Arguments& in) {
+      act(things[in.word()], in);
+      return "ok";
+    };
+  }
+  return obey(commands);
+}

@@ -1,0 +1,85 @@
+"""A daemon of one's own on the first GPU, and programs that talk line by line.
+
+$GPUBUDGET_BIN is the folder of the built programs; it defaults to build/bin.
+"""
+
+import contextlib
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+HERE = Path(__file__).resolve().parent
+BIN = Path(os.environ.get("GPUBUDGET_BIN", HERE.parents[1] / "build/bin")).resolve()
+MIB = 1 << 20
+GIB = 1 << 30
+
+
+def workload(*words):
+    return [sys.executable, str(HERE / "workloads.py"), *words]
+
+
+def wait_until(condition):
+    """Polls. The deadline is only there to end a run that has failed."""
+    deadline = time.monotonic() + 120
+    while not condition():
+        if time.monotonic() > deadline:
+            raise TimeoutError(condition)
+        time.sleep(0.02)
+
+
+class Program:
+    def __init__(self, command, environment):
+        self.process = subprocess.Popen(
+            command, env=environment, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+        )
+
+    def say(self, line):
+        print(line, file=self.process.stdin, flush=True)
+
+    def hear(self):
+        line = self.process.stdout.readline()
+        if not line:
+            raise EOFError(f"{self.process.args} ended with {self.process.wait()}")
+        return line.strip()
+
+    def ask(self, line):
+        self.say(line)
+        return self.hear()
+
+    def finish(self):
+        self.process.stdin.close()
+        self.process.stdout.close()
+        return self.process.wait()
+
+
+class Rig(contextlib.ExitStack):
+    def __init__(self, budget):
+        super().__init__()
+        self.folder = Path(self.enter_context(tempfile.TemporaryDirectory()))
+        self.environment = {**os.environ, "GPUBUDGET_SOCKET": str(self.folder / "socket")}
+        log = self.folder / "log"
+        with log.open("w") as errors:
+            command = [BIN / "gpubudgetd", "--device", "0", "--budget", budget]
+            daemon = subprocess.Popen(command, env=self.environment, stderr=errors)
+        self.callback(daemon.wait)
+        self.callback(daemon.terminate)
+        wait_until(lambda: "listening on" in log.read_text() or daemon.poll() is not None)
+        self.device = self.status()["devices"][0]
+        self.environment["CUDA_VISIBLE_DEVICES"] = "GPU-" + self.device["uuid"]
+
+    def status(self):
+        command = [BIN / "gpubudget", "status", "--json"]
+        return json.loads(subprocess.check_output(command, env=self.environment))
+
+    def bare(self, command, **environment):
+        program = Program(command, {**self.environment, **environment})
+        self.callback(program.process.wait)
+        self.callback(program.process.terminate)
+        return program
+
+    def governed(self, options, command, **environment):
+        return self.bare([BIN / "gpubudget", "run", *options, "--", *command], **environment)

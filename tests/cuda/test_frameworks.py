@@ -1,0 +1,150 @@
+"""PyTorch, JAX, CuPy and the CUDA runtime under a limit, on a real GPU with 12 GiB to spare."""
+
+import importlib.util
+import json
+import os
+import shutil
+import subprocess
+import sys
+import unittest
+
+from rig import BIN, GIB, HERE, MIB, Rig, wait_until, workload
+
+HAS_GPU = os.path.exists("/dev/nvidiactl")
+LIMIT = ["--limit", "4GiB"]
+NATIVE = "backend:native"
+EXPANDABLE = "expandable_segments:True"
+ASYNC = "backend:cudaMallocAsync"
+
+
+def needs(module):
+    return unittest.skipUnless(importlib.util.find_spec(module), f"no {module}")
+
+
+def drivers_figure(pid):
+    query = ["nvidia-smi", "--query-compute-apps=pid,used_memory", "--format=csv,noheader,nounits"]
+    rows = (line.split(",") for line in subprocess.check_output(query, text=True).splitlines())
+    return next(int(used) * MIB for listed, used in rows if int(listed) == pid)
+
+
+@unittest.skipUnless(HAS_GPU, "no NVIDIA GPU")
+class Frameworks(unittest.TestCase):
+    def setUp(self):
+        self.rig = Rig("5GiB")
+        self.addCleanup(self.rig.close)
+
+    def used_by(self, pid):
+        """Also checks that the ledger and the overhead account for what the driver sees."""
+
+        def holder():
+            return next(each for each in self.rig.status()["holders"] if each["pid"] == pid)
+
+        def agrees():
+            now = holder()
+            return abs((now["used_bytes"] + (now["overhead_bytes"] or 0)) / drivers_figure(pid) - 1) <= 0.02
+
+        wait_until(agrees)
+        used, overhead = holder()["used_bytes"], holder()["overhead_bytes"]
+        print(f"{self.id()}: used {used / MIB}, overhead {overhead / MIB}, driver {drivers_figure(pid) / MIB} MiB")
+        # Overhead is whatever was not charged, so only its size shows an allocation that we missed.
+        self.assertLess(overhead, GIB)
+        return used
+
+    def check_filled(self, findings):
+        print(f"{self.id()}: got {findings['got'] / MIB} MiB")
+        self.assertGreaterEqual(findings["got"], 3.5 * GIB)
+        self.assertEqual(findings["total"], 4 * GIB)
+        self.assertGreaterEqual(self.used_by(findings["pid"]), findings["got"])
+        self.assertLessEqual(self.rig.status()["devices"][0]["peak_bytes"], 4 * GIB)
+
+    def check_torch_fills(self, allocator):
+        program = self.rig.governed(LIMIT, workload("torch_fill"), PYTORCH_CUDA_ALLOC_CONF=allocator)
+        filled = json.loads(program.hear())
+        self.check_filled(filled)
+        self.assertEqual(filled["device_total"], 4 * GIB)
+        afterwards = json.loads(program.ask(""))
+        self.assertEqual(afterwards["corner"], 8192)
+        self.assertTrue(3.5 * GIB <= afterwards["got"] <= 4 * GIB, afterwards)
+        self.assertEqual(program.finish(), 0)
+
+    def check_torch_trains(self, allocator):
+        environment = {"PYTORCH_CUDA_ALLOC_CONF": allocator, "CUBLAS_WORKSPACE_CONFIG": ":4096:8"}
+        bare = self.rig.bare(workload("torch_train"), **environment)
+        governed = self.rig.governed(LIMIT, workload("torch_train"), **environment)
+        findings = json.loads(governed.hear())
+        self.assertEqual(findings["losses"], json.loads(bare.hear())["losses"])
+        self.assertGreater(self.used_by(findings["pid"]), 0)
+        self.assertEqual(governed.finish(), 0)
+
+    @needs("torch")
+    def test_pytorchs_native_allocator_fills_its_limit_and_recovers(self):
+        self.check_torch_fills(NATIVE)
+
+    @needs("torch")
+    def test_pytorchs_expandable_segments_fill_their_limit_and_recover(self):
+        self.check_torch_fills(EXPANDABLE)
+
+    @needs("torch")
+    def test_pytorchs_async_allocator_fills_its_limit_and_recovers(self):
+        self.check_torch_fills(ASYNC)
+
+    @needs("torch")
+    def test_training_on_the_native_allocator_gives_the_same_losses(self):
+        self.check_torch_trains(NATIVE)
+
+    @needs("torch")
+    def test_training_on_expandable_segments_gives_the_same_losses(self):
+        self.check_torch_trains(EXPANDABLE)
+
+    @needs("torch")
+    def test_training_on_the_async_allocator_gives_the_same_losses(self):
+        self.check_torch_trains(ASYNC)
+
+    @needs("jax")
+    def test_jax_preallocates_within_its_limit(self):
+        findings = json.loads(self.rig.governed(LIMIT, workload("jax_preallocate")).hear())
+        self.assertEqual(findings["corner"], 4096)
+        self.assertAlmostEqual(findings["pool"], 3 * GIB, delta=64 * MIB)
+        self.assertTrue(findings["pool"] <= self.used_by(findings["pid"]) <= 4 * GIB)
+
+    @needs("cupy")
+    def test_cupy_is_held_to_its_limit(self):
+        self.check_filled(json.loads(self.rig.governed(LIMIT, workload("cupy_fill")).hear()))
+
+    @needs("torch")
+    def test_pytorch_and_opencl_each_wait_for_the_other_to_end(self):
+        def start_opencl():
+            program = self.rig.governed(["--wait-alloc", "--device", "0"], [BIN / "test-guest"])
+            program.say("buffer 3072M")
+            return program
+
+        first = start_opencl()
+        self.assertEqual(first.hear(), "ok")
+        torch = self.rig.governed(["--wait-alloc"], workload("torch_hold"))
+        wait_until(lambda: self.rig.status()["waiters"])
+        self.assertEqual(first.finish(), 0)
+        findings = json.loads(torch.hear())
+        self.assertEqual(findings["last"], 1)
+        self.assertGreaterEqual(self.used_by(findings["pid"]), 3 * GIB)
+
+        second = start_opencl()
+        wait_until(lambda: self.rig.status()["waiters"])
+        self.assertEqual(torch.finish(), 0)
+        self.assertEqual(second.hear(), "ok")
+
+    @unittest.skipUnless(shutil.which("nvcc"), "no nvcc")
+    def test_a_static_or_shared_runtime_is_held_to_its_limit_on_either_default_stream(self):
+        for runtime, stream in (("static", "legacy"), ("static", "per-thread"), ("shared", "per-thread")):
+            with self.subTest(runtime=runtime, stream=stream):
+                built = self.rig.folder / f"{runtime}-{stream}"
+                flags = ["--cudart", runtime, "--default-stream", stream]
+                subprocess.check_call(["nvcc", *flags, "-o", built, HERE / "runtime_guest.cu"])
+                program = self.rig.governed(["--limit", "1GiB"], [built])
+                self.assertEqual([program.hear(), program.hear()], ["1024 cudaErrorMemoryAllocation"] * 2)
+                self.assertEqual(program.finish(), 0)
+
+
+if __name__ == "__main__":
+    if not HAS_GPU:
+        sys.exit(77)
+    unittest.main()

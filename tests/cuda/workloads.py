@@ -1,0 +1,128 @@
+"""Ordinary uses of the frameworks, which know nothing of gpubudget: workloads.py NAME.
+
+Each prints its findings as a line of JSON, and then holds its memory until it reads a line.
+"""
+
+import json
+import os
+import sys
+import time
+
+BLOCK = 64 << 20
+NO_LIMIT_APPLIES = 8 << 30
+
+
+def report(**findings):
+    print(json.dumps({"pid": os.getpid(), **findings}), flush=True)
+    sys.stdin.readline()
+
+
+def fill(allocate, error):
+    blocks = []
+    try:
+        while len(blocks) * BLOCK < NO_LIMIT_APPLIES:
+            blocks.append(allocate())
+    except error:
+        return blocks
+    raise AssertionError("nothing was refused")
+
+
+def torch_fill():
+    import torch
+
+    def allocate():
+        return torch.ones(BLOCK, dtype=torch.uint8, device="cuda")
+
+    blocks = fill(allocate, torch.OutOfMemoryError)
+    torch.cuda.synchronize()
+    report(
+        got=len(blocks) * BLOCK,
+        total=torch.cuda.mem_get_info()[1],
+        device_total=torch.cuda.get_device_properties(0).total_memory,
+    )
+    blocks.clear()
+    square = torch.ones(8192, 8192, device="cuda")
+    corner = (square @ square)[0, 0].item()
+    report(corner=corner, got=len(fill(allocate, torch.OutOfMemoryError)) * BLOCK)
+
+
+def torch_hold():
+    import torch
+
+    held = torch.ones(3 << 30, dtype=torch.uint8, device="cuda")
+    report(last=held[-1].item())
+
+
+def torch_train():
+    import torch
+    from torch import nn
+
+    def losses(mode):
+        torch.manual_seed(1)
+        data = torch.utils.data.TensorDataset(torch.randn(1024, 256), torch.randn(1024, 16))
+        loader = torch.utils.data.DataLoader(data, batch_size=64, num_workers=2, pin_memory=True)
+        model = nn.Sequential(nn.Linear(256, 1024), nn.GELU(), nn.Linear(1024, 16)).cuda()
+        optimizer = torch.optim.SGD(model.parameters(), lr=0.05)
+        if mode == "compiled":
+            model = torch.compile(model)
+        elif mode == "graphed":
+            model = torch.cuda.make_graphed_callables(model, (torch.randn(64, 256, device="cuda"),))
+        history = []
+        for inputs, targets in loader:
+            optimizer.zero_grad()
+            loss = nn.functional.mse_loss(model(inputs.cuda()), targets.cuda())
+            loss.backward()
+            optimizer.step()
+            history.append(loss.item())
+        return history
+
+    torch.use_deterministic_algorithms(True)
+    report(losses={mode: losses(mode) for mode in ("eager", "compiled", "graphed")})
+
+
+def torch_steps():
+    """Answers each line with the nanoseconds of a training step of a small transformer."""
+    import torch
+    from torch import nn
+
+    layer = nn.TransformerEncoderLayer(512, 8, 2048, batch_first=True)
+    model = nn.TransformerEncoder(layer, 4).cuda()
+    optimizer = torch.optim.AdamW(model.parameters())
+    batch = torch.randn(32, 256, 512, device="cuda")
+
+    def step():
+        optimizer.zero_grad()
+        loss = model(batch).square().mean()
+        loss.backward()
+        optimizer.step()
+        return loss.item()
+
+    step()
+    print("ready", flush=True)
+    for line in sys.stdin:
+        count = int(line)
+        start = time.perf_counter_ns()
+        for _ in range(count):
+            step()
+        print((time.perf_counter_ns() - start) / count, flush=True)
+
+
+def jax_preallocate():
+    import jax
+    import jax.numpy as jnp
+
+    square = jnp.ones((4096, 4096))
+    corner = float((square @ square)[0, 0])
+    report(corner=corner, pool=jax.devices("gpu")[0].memory_stats()["bytes_limit"])
+
+
+def cupy_fill():
+    import cupy
+
+    blocks = fill(lambda: cupy.ones(BLOCK, dtype=cupy.uint8), cupy.cuda.memory.OutOfMemoryError)
+    cupy.cuda.Device().synchronize()
+    report(got=len(blocks) * BLOCK, total=cupy.cuda.Device().mem_info[1])
+
+
+if __name__ == "__main__":
+    globals()[sys.argv[1]]()
