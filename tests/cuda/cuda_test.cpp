@@ -197,6 +197,25 @@ TEST_P(Cuda, IdlePoolsAreTrimmedBeforeARefusal) {
   EXPECT_THAT(cli({"refusals"}).out, Not(HasSubstr("test-cuda")));
 }
 
+TEST_P(Cuda, PendingFreesAreWaitedForBeforeARefusal) {
+  follow({{"alloc-async a 128M", 128}, {"free-async a", 128}, {"alloc b 64M", 64}});
+}
+
+TEST_P(Cuda, ThousandsOfAllocationsAreEachRefunded) {
+  Child program = cuda_guest();
+  const auto for_each = [&](int step, const std::string& verb, const std::string& size) {
+    for (int i = 0; i < 2048; i += step)
+      ASSERT_EQ(program.ask(verb + std::to_string(i * 7 % 2048) + size), "ok");
+  };
+  for_each(1, "alloc a", " 4096");
+  follow(program, {{"context other", 8}});
+  for_each(1, "alloc b", " 4096");
+  for_each(2, "free b", "");
+  follow(program, {{"sync", 12}, {"destroy-context other", 8}, {"primary c", 8}});
+  for_each(1, "free a", "");
+  EXPECT_EQ(used(), 0);
+}
+
 TEST_P(Cuda, ADestroyedPoolIsChargedUntilItsLastAllocationIsFreed) {
   follow({{"pool p", 0}, {"alloc-from a p 32M", 32}, {"destroy-pool p", 32}, {"sync", 32}, {"free a", 0}});
 }

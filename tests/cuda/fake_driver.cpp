@@ -31,6 +31,7 @@ struct OpaqueArray {
 struct OpaquePool {
   Bytes reserved = 0;
   Bytes used = 0;
+  Bytes busy = 0;  // the most that was used since the last wait, which cannot be trimmed
   Bytes threshold = 0;
 };
 struct OpaqueNode {
@@ -118,6 +119,7 @@ Status allocate(Pointer* address, Bytes size, Pool pool = nullptr) {
   driver.allocations[at] = {size, pool};
   if (pool != nullptr) {
     pool->used += size;
+    pool->busy = std::max(pool->busy, pool->used);
     pool->reserved = std::max(pool->reserved, round_up(pool->used, chunk_bytes));
   }
   return give(address, at);
@@ -133,14 +135,17 @@ Status release(Address address) {
 
 Status trim(Pool pool, Bytes keep) {
   const std::scoped_lock lock(mutex);
-  pool->reserved = std::min(pool->reserved, round_up(std::max(pool->used, keep), chunk_bytes));
+  pool->reserved = std::min(pool->reserved, round_up(std::max(pool->busy, keep), chunk_bytes));
   return success;
 }
 
 Status synchronize() {
   const std::scoped_lock lock(mutex);
   for (const auto& work : std::exchange(driver.queued, {})) work();
-  for (Pool pool : driver.pools) trim(pool, pool->threshold);
+  for (Pool pool : driver.pools) {
+    pool->busy = pool->used;
+    trim(pool, pool->threshold);
+  }
   return success;
 }
 

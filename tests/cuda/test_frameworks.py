@@ -36,16 +36,16 @@ class Frameworks(unittest.TestCase):
     def used_by(self, pid):
         """Also checks that the ledger and the overhead account for what the driver sees."""
 
-        def holder():
-            return next(each for each in self.rig.status()["holders"] if each["pid"] == pid)
+        seen = {}
 
         def agrees():
-            now = holder()
-            return abs((now["used_bytes"] + (now["overhead_bytes"] or 0)) / drivers_figure(pid) - 1) <= 0.02
+            seen.update(next(each for each in self.rig.status()["holders"] if each["pid"] == pid))
+            seen["driver"] = drivers_figure(pid)
+            return abs((seen["used_bytes"] + (seen["overhead_bytes"] or 0)) / seen["driver"] - 1) <= 0.02
 
         wait_until(agrees)
-        used, overhead = holder()["used_bytes"], holder()["overhead_bytes"]
-        print(f"{self.id()}: used {used / MIB}, overhead {overhead / MIB}, driver {drivers_figure(pid) / MIB} MiB")
+        used, overhead = seen["used_bytes"], seen["overhead_bytes"]
+        print(f"{self.id()}: used {used / MIB}, overhead {overhead / MIB}, driver {seen['driver'] / MIB} MiB")
         # Overhead is whatever was not charged, so only its size shows an allocation that we missed.
         self.assertLess(overhead, GIB)
         return used

@@ -33,6 +33,13 @@ def torch_fill():
     def allocate():
         return torch.ones(BLOCK, dtype=torch.uint8, device="cuda")
 
+    def multiply():
+        square = torch.ones(8192, 8192, device="cuda")
+        return (square @ square)[0, 0].item()
+
+    # cuBLAS allocates for itself at its first use, and cannot have what PyTorch's own allocators cache.
+    if torch.cuda.get_allocator_backend() == "native":
+        multiply()
     blocks = fill(allocate, torch.OutOfMemoryError)
     torch.cuda.synchronize()
     report(
@@ -41,9 +48,7 @@ def torch_fill():
         device_total=torch.cuda.get_device_properties(0).total_memory,
     )
     blocks.clear()
-    square = torch.ones(8192, 8192, device="cuda")
-    corner = (square @ square)[0, 0].item()
-    report(corner=corner, got=len(fill(allocate, torch.OutOfMemoryError)) * BLOCK)
+    report(corner=multiply(), got=len(fill(allocate, torch.OutOfMemoryError)) * BLOCK)
 
 
 def torch_hold():

@@ -149,6 +149,12 @@ template <Null Default>
 Status upload_or_launch(To<Executable, Stream> next, Executable executable, Stream stream);
 Status destroy_executable(To<Executable> next, Executable executable);
 
+// streams.cpp
+Status destroy_stream(To<Stream> next, Stream stream);
+void note_free(const Api& api, Stream stream) noexcept;
+void wait_for_frees() noexcept;
+void forget_streams() noexcept;
+
 // reservoir.cpp
 void refund_shrinkage() noexcept;
 

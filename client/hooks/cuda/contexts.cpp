@@ -6,6 +6,7 @@ namespace {
 
 template <class End, class HasEnded>
 Status end_context(Context context, End end, HasEnded has_ended) {
+  forget_streams();  // its own go with it
   const std::uint64_t era = ++context_era;
   const Status status = end();
   ++context_era;

@@ -2,8 +2,10 @@
 // which another thread may then be given, and is put back if the driver would not.
 #pragma once
 
-#include <unordered_map>
+#include <sys/syscall.h>
+#include <unistd.h>
 
+#include "client/hooks/cuda/flat_table.hpp"
 #include "client/hooks/cuda/site.hpp"
 
 namespace gb::hooks::cuda {
@@ -18,36 +20,44 @@ struct Holding {
   std::vector<std::shared_ptr<Charge>> mapped;  // physical memory behind a sparse or deferred array
 };
 
-class Holdings {
+// For what is held for nanoseconds: a mutex's second atomic instruction would show in every allocation.
+class BriefLock {
  public:
-  using Key = std::uint64_t;
-
-  // If the key is listed already, that one went in a way that we do not see, and is refunded.
-  void put(Key key, Holding&& holding) noexcept {
-    const std::scoped_lock lock(mutex_);
-    try {
-      if (spare_.empty()) return std::swap(table_[key], holding);
-      spare_.key() = key;
-      auto inserted = table_.insert(std::move(spare_));
-      std::swap(inserted.position->second, holding);
-    } catch (const std::exception&) {
-      never_destroy(std::move(holding));
+  void lock() {
+    for (int tries = 0; taken_.exchange(true, std::memory_order_acquire); ++tries) {
+      // A sleep, unlike a yield, lets a holder of lower priority run.
+      constexpr timespec moment{.tv_nsec = 1000};
+      if (tries > 100) syscall(SYS_nanosleep, &moment, nullptr);  // libc's is a cancellation point
     }
   }
+  void unlock() { taken_.store(false, std::memory_order_release); }
 
-  std::optional<Holding> take(Key key) noexcept {
-    const std::scoped_lock lock(mutex_);
-    Table::node_type node = table_.extract(key);
-    if (node.empty()) return std::nullopt;
-    spare_ = std::move(node);
-    return std::move(spare_.mapped());
+ private:
+  std::atomic<bool> taken_ = false;
+};
+
+class Holdings {
+ public:
+  using Key = FlatTable<Holding>::Key;
+
+  // If the key is listed already, that one went in a way that we do not see, and is refunded.
+  [[gnu::always_inline]] void put(Key key, Holding&& holding) {
+    const std::scoped_lock lock(lock_);
+    table_[key] = std::move(holding);
+  }
+
+  [[gnu::always_inline]] std::optional<Holding> take(Key key) noexcept {
+    const std::scoped_lock lock(lock_);
+    auto* slot = table_.find(key);
+    if (slot == nullptr) return std::nullopt;
+    return table_.remove(*slot);
   }
 
   void add_mapped(Key key, const std::shared_ptr<Charge>& memory) noexcept {
-    const std::scoped_lock lock(mutex_);
-    const auto found = table_.find(key);
-    if (found == table_.end()) return;
-    std::vector<std::shared_ptr<Charge>>& mapped = found->second.mapped;
+    const std::scoped_lock lock(lock_);
+    auto* slot = table_.find(key);
+    if (slot == nullptr) return;
+    std::vector<std::shared_ptr<Charge>>& mapped = slot->value.mapped;
     try {
       if (std::ranges::find(mapped, memory) == mapped.end()) mapped.push_back(memory);
     } catch (const std::exception&) {
@@ -56,24 +66,20 @@ class Holdings {
   }
 
   void drop(Context context, std::uint64_t before_era) noexcept {
-    const std::scoped_lock lock(mutex_);
-    std::erase_if(table_, [&](const auto& entry) {
-      return entry.second.context == context && entry.second.era < before_era;
-    });
+    const std::scoped_lock lock(lock_);
+    table_.remove_if([&](const Holding& each) { return each.context == context && each.era < before_era; });
   }
 
  private:
-  using Table = std::unordered_map<Key, Holding>;
-
-  std::mutex mutex_;  // never held across a call to the driver
-  Table table_;
-  Table::node_type spare_;  // so that a free and an allocation in turn need no malloc
+  BriefLock lock_;  // never held across a call to the driver
+  FlatTable<Holding> table_;
 };
 
 inline constinit ForkLocal<Holdings> addresses;
 inline constinit ForkLocal<Holdings> arrays;
 
-inline void keep(ForkLocal<Holdings>& holdings, Holdings::Key key, Holding&& holding) noexcept {
+[[gnu::always_inline]] inline void keep(ForkLocal<Holdings>& holdings, Holdings::Key key,
+                                        Holding&& holding) noexcept {
   try {
     holdings.get().put(key, std::move(holding));
   } catch (const std::exception&) {
@@ -81,7 +87,8 @@ inline void keep(ForkLocal<Holdings>& holdings, Holdings::Key key, Holding&& hol
   }
 }
 
-inline std::optional<Holding> take(const ForkLocal<Holdings>& holdings, Holdings::Key key) noexcept {
+[[gnu::always_inline]] inline std::optional<Holding> take(const ForkLocal<Holdings>& holdings,
+                                                          Holdings::Key key) noexcept {
   Holdings* table = holdings.peek();
   return table != nullptr ? table->take(key) : std::nullopt;
 }

@@ -106,7 +106,9 @@ Status free_in_order(To<Address, Stream> next, Address address, Stream stream) {
   if (!holding) return status;
   if (status != success) {
     keep(addresses, address, std::move(*holding));
-  } else if (!holding->pool || holding->pool->is_destroyed()) {  // otherwise it only refills its pool
+  } else if (holding->pool && !holding->pool->is_destroyed()) {  // it only refills its pool
+    note_free(*next.api, spell_out(stream, Default));
+  } else {
     drop_when_reached(*next.api, spell_out(stream, Default), std::move(*holding));
   }
   return status;

@@ -14,19 +14,6 @@ struct Reservoirs {
 };
 constinit ForkLocal<Reservoirs> reservoirs;
 
-// Our calls must not spoil a capture that the program has under way on another stream.
-class Relaxed {
- public:
-  explicit Relaxed(const Api& api) : api_(&api) { api_->cuThreadExchangeStreamCaptureMode(&mode_); }
-  Relaxed(const Relaxed&) = delete;
-  Relaxed& operator=(const Relaxed&) = delete;
-  ~Relaxed() { api_->cuThreadExchangeStreamCaptureMode(&mode_); }
-
- private:
-  const Api* api_;
-  int mode_ = relaxed_capture;
-};
-
 template <class Key>
 std::shared_ptr<Reservoir> find_or_make(std::map<Key, std::shared_ptr<Reservoir>> Reservoirs::* table,
                                         Key key, const Api& api, const Site& site, Pool pool) {
@@ -64,6 +51,7 @@ void refund_shrinkage() noexcept {
 
 void make_room(DeviceIndex device) noexcept {
   refund_closed_exports();
+  wait_for_frees();
   visit_all([&](Reservoir& reservoir) {
     if (reservoir.is_on(device)) reservoir.trim();
   });

@@ -23,7 +23,7 @@ class Reservoir {
   static std::shared_ptr<Reservoir> find(Pool pool) noexcept;
 
   // `act()` needs `size` bytes of it, in the order of `stream`, and `undo()` gives them up again.
-  // Before a refusal the stream's frees are waited for, and everything idle is given back.
+  // Before a refusal pending frees are waited for, and everything idle is given back.
   template <class Act, class Undo>
   Status draw(Bytes size, Stream stream, Act act, Undo undo) {
     if (site_.refused) return out_of_memory;
@@ -70,6 +70,19 @@ class Reservoir {
   Bytes paid_ = 0;
   Bytes advanced_ = 0;  // the part of paid_ that is for calls still under way
   std::atomic<bool> destroyed_ = false;
+};
+
+// Our calls must not spoil a capture that the program has under way on another stream.
+class Relaxed {
+ public:
+  explicit Relaxed(const Api& api) : api_(&api) { api_->cuThreadExchangeStreamCaptureMode(&mode_); }
+  Relaxed(const Relaxed&) = delete;
+  Relaxed& operator=(const Relaxed&) = delete;
+  ~Relaxed() { api_->cuThreadExchangeStreamCaptureMode(&mode_); }
+
+ private:
+  const Api* api_;
+  int mode_ = relaxed_capture;
 };
 
 // What a capturing stream is told to allocate is only written into a graph.

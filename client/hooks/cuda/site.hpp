@@ -36,7 +36,7 @@ struct Current {
 Current look_up_current(const Api& api, Context context) noexcept;
 
 // The calling thread's context. With none, the site passes, and the driver will say what is wrong.
-inline const Current& current(const Api& api) noexcept {
+[[gnu::always_inline]] inline const Current& current(const Api& api) noexcept {
   [[gnu::tls_model("initial-exec")]] static constinit thread_local Current last{};
   Context context = nullptr;
   api.cuCtxGetCurrent(&context);
@@ -68,7 +68,7 @@ class Charge {
   }
 
   // Empty if it is refused.
-  static Charge take(const Site& site, Bytes size) noexcept {
+  [[gnu::always_inline]] static Charge take(const Site& site, Bytes size) noexcept {
     if (site.refused) return {};
     const DeviceSet devices = DeviceSet::only(site.device);
     if (may_have_spare.load(std::memory_order_relaxed)) {

@@ -51,6 +51,8 @@
   X(cuMemGetMemPool, , 13000, get_location_pool)                                 \
   X(cuStreamSynchronize, , 2000, may_shrink<Stream>)                             \
   X(cuStreamSynchronize, _ptsz, 7000, may_shrink<Stream>)                        \
+  X(cuStreamDestroy, , 2000, destroy_stream)                                     \
+  X(cuStreamDestroy, _v2, 4000, destroy_stream)                                  \
   X(cuEventSynchronize, , 2000, may_shrink<void*>)                               \
   X(cuCtxSynchronize, , 2000, may_shrink<>)                                      \
   X(cuCtxSynchronize, _v2, 13000, may_shrink<Context>)                           \
