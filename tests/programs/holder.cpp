@@ -33,6 +33,12 @@ int main() try {
       {"declare", [&](Arguments& a) { return keep(client().declare(request_of(a)), claims); }},
       {"reserve", [&](Arguments& a) { return keep(client().reserve(request_of(a)), claims); }},
       {"create", [&](Arguments& a) { return keep(client().create(request_of(a)), buffers); }},
+      {"time-declare",
+       [&](Arguments& a) {
+         const gpubudget::Claim claim = client().declare(request_of(a)).value();
+         return std::to_string(
+             std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count());
+       }},
       {"available", [&](Arguments&) { return std::to_string(client().available() >> 20U) + "M"; }},
       {"open",
        [&](Arguments& a) {

@@ -55,6 +55,9 @@ class Lab : public testing::Test {
 
   [[nodiscard]] Child start(const Words& command, const std::optional<Identity>& identity = {}) const;
   [[nodiscard]] Outcome cli(const Words& arguments, const std::optional<Identity>& identity = {}) const;
+  void must(const Words& arguments, const std::optional<Identity>& identity = {}) const {
+    EXPECT_THAT(cli(arguments, identity), ends(0));
+  }
   [[nodiscard]] Words under(const Words& run_options, const Words& command) const;
   // tests/programs/holder.cpp and tests/programs/guest.cpp, which do as they are told, line by line.
   [[nodiscard]] Child holder(const std::optional<Identity>& identity = {}) const {

@@ -1,0 +1,6 @@
+cmake_minimum_required(VERSION 3.16)
+project(outside CXX)
+set(CMAKE_CXX_STANDARD 17)
+find_package(gpubudget 0.1 REQUIRED)
+add_executable(client client.cpp)
+target_link_libraries(client PRIVATE gpubudget::gpubudget)

@@ -1,0 +1,103 @@
+#include "daemon/config/file.hpp"
+#include "daemon/config/policy.hpp"
+#include "tests/unit/throws.hpp"
+
+namespace gb::test {
+namespace {
+
+constexpr std::string_view sample = R"(budget = "90%"
+context-idle = "30s"
+[device.small]
+budget = 1073741824
+[defaults.job]
+limit = "25%"
+[defaults.user]
+limit = "50%"
+max_reserve = "25%"
+[user.root]
+guarantee = "512MiB"
+[user.61001]
+limit = "none"
+[group.0]
+shared_limit = "24GiB"
+[bounds]
+waiters = 7
+)";
+
+Policy policy_of(std::string_view text) {
+  const std::vector<DeviceInfo> devices{{.index = 0, .name = "big", .global_bytes = 100 * gib},
+                                        {.index = 1, .name = "small", .global_bytes = 2 * gib}};
+  return make_policy(parse_settings(text, "f.toml"), devices);
+}
+
+void expect_the_sample(const Policy& policy) {
+  EXPECT_EQ(policy.devices.at(0).budget, 90 * gib);
+  EXPECT_EQ(policy.devices.at(1).budget, gib);
+  EXPECT_EQ(policy.settings.context_idle, 30'000);
+  EXPECT_EQ(policy.bytes(policy.settings.every_job.limit, 1, 0), gib / 4);
+  EXPECT_EQ(policy.bytes(policy.user(0).limit, 0, 0), 45 * gib);
+  EXPECT_EQ(policy.bytes(policy.user(0).guarantee, 0, 0), 512 * mib);
+  EXPECT_EQ(policy.bytes(policy.user(61001).limit, 0, 0), unlimited);
+  EXPECT_EQ(policy.bytes(policy.user(61002).max_reserve, 1, 0), gib / 4);
+  EXPECT_EQ(policy.bytes(policy.groups.at(0).limit, 0, 0), 24 * gib);
+  EXPECT_EQ(policy.settings.bounds.at(static_cast<std::size_t>(Resource::waiters)), 7);
+  EXPECT_THAT(policy.warnings, testing::IsEmpty());
+}
+
+TEST(Configuration, ResolvesSharesDefaultsAndNames) {
+  expect_the_sample(policy_of(sample));
+}
+
+TEST(Configuration, ReadsTheSameWithABomCrlfAndOtherSpacing) {
+  std::string text = "\xef\xbb\xbf";
+  for (const char c : sample) {
+    if (c == '\n') text += " \t\r\n\r\n  ";
+    if (c != '\n') text += c == ' ' ? '\t' : c;
+  }
+  expect_the_sample(policy_of(text));
+}
+
+TEST(Configuration, LeavesTwoPercentOrAtLeast64MiBByDefault) {
+  EXPECT_EQ(policy_of("").devices.at(0).budget, 98 * gib);
+  EXPECT_EQ(policy_of("").devices.at(1).budget, 2 * gib - 64 * mib);
+}
+
+TEST(Configuration, ErrorsGiveTheLineAndTheCause) {
+  for (const auto& row : std::vector<std::pair<std::string, std::string>>{
+           {"\nbudgit = \"1G\"", "f.toml:2: unknown key 'budgit'; did you mean 'budget'?"},
+           {"[user.root]\n\ngarantee = \"1G\"",
+            "f.toml:3: unknown key 'garantee' in [user.root]; did you mean 'guarantee'?"},
+           {"[group.root]\nlimit = \"1G\"", "did you mean 'shared_limit'?"},
+           {"[users.root]", "did you mean 'user'?"},
+           {"[defaults.job]\ncolour = 1", "the keys here are limit"},
+           {"[user]\nlimit = \"1G\"", "f.toml:2: these keys go under a name"},
+           {"[user.first.last]\nlimit = \"1G\"", "needs quotes"},
+           {"budget = 16GiB", "needs plain quotes"},
+           {"budget = \"1G\"\nbudget = \"2G\"", "f.toml:2:"},
+           {"budget = 0.9", "f.toml:1: budget: the value must be text in quotes"},
+           {"budget = \"lots\"", "f.toml:1: budget: 'lots' is not a size"},
+           {"\nbudget = \"3G\"", "f.toml:2: a budget of 3.0 GiB is too large for device 1"},
+           {"headroom = \"100%\"", "leaves nothing"},
+           {"[bounds]\nnames = 0", "from 1"},
+           {"[defaults.user]\nguarantee = \"1M\"", "needs a named user"},
+           {"[user.root]\nlimit = \"1M\"\nguarantee = \"2M\"",
+            "f.toml:1: the guarantee of 'root' (2.0 MiB) is above their limit"},
+           {"[user.1]\nguarantee = \"60%\"\n[user.2]\nguarantee = \"41%\"",
+            "f.toml:3: with that of '2', the guarantees come to"},
+           {"[user.0]\n[user.root]", "is the same user as"},
+           {"allow_group = \"no-such-group\"", "unknown group"},
+           {std::string("\xff\xfe#\0", 4), "UTF-16"}}) {
+    EXPECT_THAT([&] { policy_of(row.first); }, throws(Cause::bad_config, row.second)) << row.first;
+  }
+}
+
+TEST(Configuration, AnUnknownUserGroupOrDeviceIsOnlyAWarning) {
+  using testing::HasSubstr;
+  EXPECT_THAT(
+      policy_of("[user.no-such-user]\n[group.no-such-group]\n[device.radeon]").warnings,
+      testing::UnorderedElementsAre(HasSubstr("f.toml:1: unknown user"), HasSubstr("f.toml:2: unknown group"),
+                                    HasSubstr("f.toml:3: no managed device")));
+}
+
+}  // namespace
+}  // namespace gb::test

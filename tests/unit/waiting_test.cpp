@@ -1,0 +1,175 @@
+#include <random>
+
+#include "tests/unit/world.hpp"
+
+namespace gb::test {
+namespace {
+
+using Waiting = World;
+
+TEST_F(Waiting, IsFirstComeFirstServedAndANewcomerGoesBehind) {
+  take("u/1/a", 90);
+  EXPECT_EQ(wait("u/2/big", 60), "");
+  EXPECT_EQ(wait("u/3/small", 10), "");
+  EXPECT_EQ(wait("u/4/last", 40), "");
+  EXPECT_EQ(take("v/5/newcomer", 5), "behind_queue device");
+  EXPECT_EQ(ledger.available(books().machine(), 0), 0);
+  EXPECT_EQ(free("u/1/a"), "big ok, small ok");
+  EXPECT_EQ(free("u/3/small"), "last ok");
+}
+
+TEST_F(Waiting, AHeadThatLeavesLetsTheNextOneIn) {
+  take("u/1/a", 90);
+  wait("u/2/big", 60);
+  wait("u/3/small", 10);
+  EXPECT_EQ(leave("u/2/big"), "small ok");
+}
+
+TEST_F(Waiting, SomeoneStuckOnTheirOwnQuotaHoldsNobodyElseUp) {
+  limit("u", 50);
+  take("u/1/a", 40);
+  EXPECT_EQ(wait("u/2/b", 20), "");
+  EXPECT_EQ(take("u/3/c", 5), "behind_queue user");
+  EXPECT_EQ(take("v/4/d", 60), "ok");
+  EXPECT_EQ(wait("v/5/e", 30), "");
+  EXPECT_EQ(free("u/1/a"), "b ok");  // it kept its place
+}
+
+TEST_F(Waiting, AJobThatHeldMemoryBeforeTheHeadArrivedMayStillGrow) {
+  take("u/1/a", 30);
+  take("u/2/b", 60);
+  wait("u/3/head", 90);
+  EXPECT_EQ(take("u/1/sibling", 10), "ok");
+  EXPECT_EQ(wait("u/1/a", 20), "");
+  EXPECT_EQ(free("u/2/b"), "a ok");
+}
+
+TEST_F(Waiting, ReservationsAndGuaranteesAreSpentPastTheQueueButGiveNoRightToMore) {
+  books().set_guarantee(*party("web"), 0, 20);
+  take("u/1/a", 60);
+  wait("u/2/head", 70);
+  EXPECT_EQ(take("web/3/b", 20), "ok");
+  EXPECT_EQ(take("web/3/b", 5), "behind_queue device");
+  EXPECT_EQ(wait("web/4/c", 15), "");
+  EXPECT_EQ(free("web/3/b"), "c ok");
+}
+
+TEST_F(Waiting, TheLastOfTwoHoldersThatWaitForEachOtherIsRefused) {
+  take("u/1/a", 40);
+  take("v/2/b", 40);
+  take("w/3/bystander", 5);  // whose leaving would not be enough
+  EXPECT_EQ(wait("u/1/a", 40), "");
+  EXPECT_EQ(wait("v/2/b", 40), "b deadlock device");
+  EXPECT_EQ(free("v/2/b"), "a ok");
+}
+
+TEST_F(Waiting, ThereIsNoDeadlockWhileARunningHolderCouldMakeRoom) {
+  take("u/1/a", 30);
+  take("v/2/b", 30);
+  take("w/3/c", 35);
+  EXPECT_EQ(wait("u/1/a", 40), "");
+  EXPECT_EQ(wait("v/2/b", 60), "");
+  EXPECT_EQ(free("w/3/c"), "a ok");
+  EXPECT_EQ(free("u/1/a"), "b ok");
+}
+
+TEST_F(Waiting, DeadlocksAreFoundAcrossDevicesAndOnOnesOwnLimit) {
+  take("u/1/a", 80);
+  take("v/2/b", {party("v/2/b"), Purpose::use, {{1, 80}}});
+  EXPECT_EQ(wait("u/1/a", {party("u/1/a"), Purpose::use, {{1, 30}}}), "");
+  EXPECT_EQ(wait("v/2/b", 30), "b deadlock device");
+  limit("w/3", 10);
+  take("w/3/c", 8);
+  EXPECT_EQ(wait("w/3/c", 8), "c deadlock job");
+}
+
+TEST_F(Waiting, AHolderIsLetPastAHeadThatIsWaitingForThatHolder) {
+  books().set_guarantee(*party("web"), 0, 10);
+  limit("u", 85);
+  take("u/1/a", 10);
+  wait("u/2/head", 80);  // on its user's limit, for now
+  take("v/3/b", 30);
+  free("u/1/a");  // and now on the device, ahead of b's job
+  EXPECT_EQ(wait("v/3/b", 10), "b ok");
+}
+
+TEST_F(Waiting, AChoiceTakesTheFirstDeviceToFreeUp) {
+  take("u/1/a", 90);
+  take("u/1/b", ask_both("u/1/b", 90, false));
+  EXPECT_EQ(wait("v/2/c", ask_both("v/2/c", 50, false)), "");
+  EXPECT_EQ(free("u/1/b"), "c ok");
+  EXPECT_EQ(device(1).used, 50);
+  EXPECT_EQ(take("w/3/d", 10), "ok");
+}
+
+TEST_F(Waiting, ARequestForSeveralDevicesKeepsItsPlaceAtEach) {
+  take("u/1/a", 90);
+  EXPECT_EQ(wait("v/2/both", ask_both("v/2/both", 50, true)), "");
+  EXPECT_EQ(take("w/3/c", {party("w/3/c"), Purpose::use, {{1, 60}}}), "behind_queue device");
+  EXPECT_EQ(free("u/1/a"), "both ok");
+}
+
+TEST_F(Waiting, NewLimitsRefuseWhatCanNoLongerFitAndAdmitWhatNowDoes) {
+  limit("v", 30);
+  take("u/1/a", 50);
+  take("v/2/b", 20);
+  wait("w/3/big", 90);
+  wait("v/4/small", 20);
+  books().set_budget(0, 80, 1000);
+  ledger.review();
+  EXPECT_EQ(settle(), "big never_fits device");
+  books().set_budget(0, 100, 1000);
+  limit("v", 50);
+  EXPECT_EQ(settle(), "small ok");
+}
+
+// Processes that ask, wait and free at random; a process that waits does nothing else.
+class RandomClients : public World, public testing::WithParamInterface<unsigned> {
+ protected:
+  void check_ceilings() {
+    for (const Party* each : books().parties()) {
+      for (const Account& figures : each->accounts) {
+        ASSERT_LE(figures.charged, figures.ceiling) << each->name;
+        ASSERT_LE(figures.used, figures.charged) << each->name;
+      }
+    }
+  }
+};
+
+TEST_P(RandomClients, NeverPassACeilingAndAllFinishInTheEnd) {
+  std::mt19937 random(GetParam());
+  limit("u", 60);
+  limit("u/1", 40);
+  limit("@g", 70);
+  books().set_guarantee(*party("w"), 0, 15);
+  for (const char* job : {"u/1", "u/2", "v/3"}) books().set_groups(*party(job), {party("@g")});
+  const std::vector<std::string> everyone{"u/1/a", "u/1/b", "u/1/7/c", "u/2/d",
+                                          "v/3/e", "v/4/f", "w/5/g",   "w/6/h"};
+  for (int step = 0; step < 5000; ++step) {
+    const std::string& who = everyone[random() % everyone.size()];
+    const Bytes bytes = 1 + random() % 50;
+    const auto action = random() % 8;
+    if (is_waiting(who)) continue;
+    if (action < 3) free(who);
+    if (action == 3) take(who, bytes);
+    if (action == 4 || action == 5) wait(who, bytes, action == 4 ? Purpose::use : reserve);
+    if (action > 5) wait(who, ask_both(who, bytes, action == 6));
+    settle();
+    ASSERT_NO_FATAL_FAILURE(check_ceilings());
+    ASSERT_FALSE(std::ranges::all_of(everyone, [&](const std::string& each) { return is_waiting(each); }))
+        << "at step " << step;
+  }
+  for (std::size_t round = 0; round <= everyone.size(); ++round) {
+    for (const std::string& who : everyone) {
+      if (!is_waiting(who)) free(who);
+    }
+  }
+  EXPECT_TRUE(ledger.queues().waiters().empty());
+  EXPECT_EQ(device(0).charged, 15);
+  EXPECT_EQ(device(1).charged, 0);
+}
+
+INSTANTIATE_TEST_SUITE_P(Seeds, RandomClients, testing::Range(1U, 9U));
+
+}  // namespace
+}  // namespace gb::test
