@@ -12,6 +12,8 @@ target_link_libraries(gb_meters PUBLIC gb_wire PRIVATE ${CMAKE_DL_LIBS})
 add_library(gb_async STATIC async/asio.cpp async/wait.cpp)
 target_link_libraries(gb_async PUBLIC gb_model Boost::headers Threads::Threads)
 target_compile_definitions(gb_async PUBLIC BOOST_ASIO_SEPARATE_COMPILATION BOOST_ASIO_NO_DEPRECATED)
+# GCC takes a batched source for a header, and then objects to any lambda in a coroutine.
+target_compile_options(gb_async PUBLIC $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
 
 add_library(gb_device STATIC device/device.cpp)
 target_link_libraries(gb_device PUBLIC gb_async gb_opencl gb_wire spdlog::spdlog)
@@ -25,7 +27,6 @@ add_library(gb_server STATIC
   server/refusal_log.cpp server/requests.cpp server/server.cpp server/snapshot.cpp server/survey.cpp
   server/users.cpp)
 target_link_libraries(gb_server PUBLIC gb_buffers gb_config gb_meters gb_schema)
-target_precompile_headers(gb_server PRIVATE async/asio.hpp <proto/wire/gpubudget.pb.h> <spdlog/spdlog.h>)
 
 add_executable(gpubudgetd main.cpp)
 target_link_libraries(gpubudgetd PRIVATE gb_server CLI11::CLI11)

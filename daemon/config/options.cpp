@@ -1,10 +1,14 @@
 #include "daemon/config/options.hpp"
 
+#include <unistd.h>
+
 #include <algorithm>
+#include <cerrno>
 
 #include "daemon/config/file.hpp"
 #include "proto/model/error.hpp"
 #include "proto/model/text.hpp"
+#include "proto/wire/address.hpp"
 
 namespace gb {
 namespace {
@@ -48,6 +52,14 @@ constexpr std::array options{
                  }},
 };
 
+// A service's file is in the directory that systemd names, and need not exist.
+std::string config_file_of(const CommandLine& command_line) {
+  const std::string directory = environment("CONFIGURATION_DIRECTORY");
+  if (!command_line.config_file.empty() || directory.empty()) return command_line.config_file;
+  const std::string file = directory + "/gpubudget.toml";
+  return access(file.c_str(), F_OK) != 0 && errno == ENOENT ? "" : file;
+}
+
 }  // namespace
 
 std::span<const DaemonOption> daemon_options() {
@@ -56,7 +68,8 @@ std::span<const DaemonOption> daemon_options() {
 
 Settings load_settings(const CommandLine& command_line) {
   Settings settings;
-  if (!command_line.config_file.empty()) settings = read_settings_file(command_line.config_file);
+  if (const std::string file = config_file_of(command_line); !file.empty())
+    settings = read_settings_file(file);
   if (std::ranges::any_of(command_line.flags, [](const auto& flag) { return flag.first->repeats; })) {
     settings.selectors.clear();
   }

@@ -32,6 +32,7 @@ Task<> Connection::serve(const Handler& handler) {
         asio::buffer(space.data(), space.size()), asio::redirect_error(asio::use_awaitable, error));
     if (error) break;
     decoder.commit(count);
+    forget_read_descriptors();
     for (bool first = true; const auto frame = decoder.next(); first = false) {
       if (!first) co_await asio::post(*io_, asio::use_awaitable);  // a burst takes turns with the others
       if (!open_) break;
@@ -72,7 +73,7 @@ bool Connection::write_some(Outgoing& outgoing) {
       header->cmsg_level = SOL_SOCKET;
       header->cmsg_type = SCM_RIGHTS;
       std::memcpy(CMSG_DATA(header), &descriptor, sizeof(int));
-      (void)has_unread_descriptors();
+      forget_read_descriptors();
     }
     const ssize_t count = sendmsg(socket(), &message, MSG_DONTWAIT | MSG_NOSIGNAL);
     if (count < 0 && errno == EAGAIN) return false;
@@ -98,11 +99,15 @@ Task<> Connection::flush([[maybe_unused]] std::shared_ptr<Connection> keep_alive
   }
 }
 
-bool Connection::has_unread_descriptors() {
+void Connection::forget_read_descriptors() {
   int unread_bytes = 0;
   if (!unread_descriptors_.empty() && (ioctl(socket(), SIOCOUTQ, &unread_bytes) != 0 || unread_bytes == 0)) {
     unread_descriptors_.clear();
   }
+}
+
+bool Connection::has_unread_descriptors() {
+  forget_read_descriptors();
   return !unread_descriptors_.empty();
 }
 

@@ -66,6 +66,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   // False if the socket is full.
   bool write_some(Outgoing& outgoing);
   Task<> flush(std::shared_ptr<Connection> keep_alive);
+  void forget_read_descriptors();
   void add_queued(Bytes amount);
 
   asio::io_context* io_;

@@ -1,0 +1,38 @@
+# shellcheck shell=bash
+# Installing what is missing, and building. For the scripts that source it, from the top of the tree.
+
+# Those of the named Debian packages that are not there yet.
+install_packages() {
+  local missing=() package as_root=()
+  if ! command -v apt-get >/dev/null; then
+    echo "There is no apt here. Going on in the hope that you have the equivalents of: $*" >&2
+    return
+  fi
+  for package in "$@"; do
+    [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed* ]] || missing+=("$package")
+  done
+  ((${#missing[@]})) || return 0
+  echo "Installing ${missing[*]}"
+  ((EUID == 0)) || as_root=(sudo)
+  "${as_root[@]}" apt-get update -qq
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+    apt-get install -qq --yes --no-install-recommends --no-remove "${missing[@]}" >/dev/null
+}
+
+install_build_packages() {
+  local boost=libboost-dev
+  if grep -qs '^VERSION_CODENAME=bookworm' /etc/os-release; then
+    boost=libboost1.81-dev # its default is too old
+  fi
+  install_packages g++ cmake ninja-build pkgconf "$boost" libprotobuf-dev protobuf-compiler libprotozero-dev \
+    ocl-icd-opencl-dev libcli11-dev libspdlog-dev libfmt-dev nlohmann-json3-dev libtomlplusplus-dev "$@"
+}
+
+# build DIRECTORY [CMAKE OPTION]...
+build() {
+  local directory=$1 generator=()
+  shift
+  [[ -f $directory/CMakeCache.txt ]] || generator=(-G Ninja)
+  cmake -S . -B "$directory" "${generator[@]}" --log-level=WARNING "$@"
+  cmake --build "$directory" --parallel "$(nproc)"
+}

@@ -1,0 +1,70 @@
+// Each benchmark measures us and a baseline in turns, in the same run, and reports the ratio of the medians.
+#pragma once
+
+#include <algorithm>
+#include <chrono>
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "proto/model/quantity.hpp"
+#include "tests/support/child.hpp"
+
+namespace gb::bench {
+
+using Seconds = double;
+
+inline Seconds now() {
+  return std::chrono::duration<Seconds>(std::chrono::steady_clock::now().time_since_epoch()).count();
+}
+
+template <class Work>
+Seconds time_of(Work&& work) {
+  const Seconds start = now();
+  work();
+  return now() - start;
+}
+
+inline double percentile(std::vector<double> samples, double share) {
+  std::ranges::sort(samples);
+  return samples.at(static_cast<std::size_t>(share * static_cast<double>(samples.size() - 1)));
+}
+
+inline double median_of(int count, const std::function<double()>& sample) {
+  std::vector<double> samples(count);
+  std::ranges::generate(samples, sample);
+  return percentile(std::move(samples), 0.5);
+}
+
+// After one turn each to warm up.
+void compare(const std::string& name, const std::string& target, int turns,
+             const std::function<Seconds()>& ours, const std::function<Seconds()>& baseline);
+void report(const std::string& name, const std::string& target, const std::string& figure);
+std::string format_seconds(Seconds time);
+
+std::string program(const std::string& name);
+
+// A daemon of the benchmark's own, which the programs that it starts will find.
+class Daemon {
+ public:
+  explicit Daemon(const test::Words& options);
+  Daemon(const Daemon&) = delete;
+  Daemon& operator=(const Daemon&) = delete;
+  ~Daemon();
+
+  [[nodiscard]] const std::string& socket() const { return socket_; }
+  [[nodiscard]] test::Child start(const test::Words& command) const {
+    return {command, {.environment = {{"GPUBUDGET_SOCKET", socket_}}}};
+  }
+
+ private:
+  std::string socket_;
+  test::Child process_;
+};
+
+void ledger();
+void requests();
+void hooks();
+void buffers();
+
+}  // namespace gb::bench
