@@ -58,12 +58,16 @@ class Governor {
     return_credit(devices, size);
   }
 
-  // For what grows and shrinks, such as a pool: it is paid for in parts, each a multiple of 2 MiB, and is
-  // one allocation in the summary.
-  [[nodiscard]] bool charge_part(DeviceIndex device, Bytes size, Attempt attempt) noexcept {
-    return session_->try_spend(device, size) || ask(device, size, attempt);
+  // The steps of those two, for a face that remembers what it paid, or pays in parts for something that
+  // grows. `cost` is what `size` costs on the device.
+  [[nodiscard]] bool pay_from_credit(DeviceIndex device, Bytes cost) noexcept {
+    return session_->try_spend(device, cost);
   }
-  void refund_part(DeviceIndex device, Bytes size) noexcept { session_->refund(device, size); }
+  [[nodiscard]] bool pay(DeviceIndex device, Bytes size, Bytes cost, Attempt attempt) noexcept {
+    return pay_from_credit(device, cost) || ask(device, size, attempt);
+  }
+  void pay_back(DeviceIndex device, Bytes cost) noexcept { session_->refund(device, cost); }
+  // For the summary. An allocation that does not exist has size 0.
   void note_resize(Bytes from, Bytes to) noexcept {
     if (tally_ == nullptr || from == to) return;
     if (from != 0) tally_->remove(from);

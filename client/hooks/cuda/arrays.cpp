@@ -57,7 +57,7 @@ Status create_charged(const Api& api, const Array* array, const FullShape& shape
   const Current& here = current(api);
   if (here.site.passes()) return create();
   const auto record = [&](Charge&& charge) {
-    keep(arrays, key_of(*array), {std::move(charge), here.context, here.era});
+    arrays.put(key_of(*array), {{std::move(charge), here.context, here.era}});
     return success;
   };
   if ((shape.flags & (sparse_array | deferred_array)) != 0) {  // its memory is charged where it is created
@@ -94,9 +94,9 @@ Status create_mipmapped_array(To<Array*, const FullShape*, unsigned> next, Array
 }
 
 Status destroy_array(To<Array> next, Array array) {
-  std::optional<Holding> holding = take(arrays, key_of(array));
+  std::optional<ArrayHolding> holding = arrays.take(key_of(array));
   const Status status = next(array);
-  if (holding && status != success) keep(arrays, key_of(array), std::move(*holding));
+  if (holding && status != success) arrays.put(key_of(array), std::move(*holding));
   return status;
 }
 

@@ -11,9 +11,8 @@ Status end_context(Context context, End end, HasEnded has_ended) {
   const Status status = end();
   ++context_era;
   if (status != success || context == nullptr || !has_ended()) return status;
-  for (Holdings* holdings : {addresses.peek(), arrays.peek()}) {
-    if (holdings != nullptr) holdings->drop(context, era);
-  }
+  addresses.drop(context, era);
+  arrays.drop(context, era);
   refund_shrinkage();
   return status;
 }

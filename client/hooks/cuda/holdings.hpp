@@ -12,11 +12,14 @@ namespace gb::hooks::cuda {
 
 class Reservoir;
 
+// What dies with its context.
 struct Holding {
   Charge charge;
-  Context context = nullptr;  // the one that it dies with, if any
+  Context context = nullptr;
   std::uint64_t era = 0;
-  std::shared_ptr<Reservoir> pool;              // a destroyed pool lasts as long as its allocations
+};
+
+struct ArrayHolding : Holding {
   std::vector<std::shared_ptr<Charge>> mapped;  // physical memory behind a sparse or deferred array
 };
 
@@ -24,76 +27,79 @@ struct Holding {
 class BriefLock {
  public:
   void lock() {
-    for (int tries = 0; taken_.exchange(true, std::memory_order_acquire); ++tries) {
-      // A sleep, unlike a yield, lets a holder of lower priority run.
-      constexpr timespec moment{.tv_nsec = 1000};
-      if (tries > 100) syscall(SYS_nanosleep, &moment, nullptr);  // libc's is a cancellation point
-    }
+    if (taken_.exchange(true, std::memory_order_acquire)) [[unlikely]]
+      wait();
   }
   void unlock() { taken_.store(false, std::memory_order_release); }
 
  private:
-  std::atomic<bool> taken_ = false;
-};
-
-class Holdings {
- public:
-  using Key = FlatTable<Holding>::Key;
-
-  // If the key is listed already, that one went in a way that we do not see, and is refunded.
-  [[gnu::always_inline]] void put(Key key, Holding&& holding) {
-    const std::scoped_lock lock(lock_);
-    table_[key] = std::move(holding);
-  }
-
-  [[gnu::always_inline]] std::optional<Holding> take(Key key) noexcept {
-    const std::scoped_lock lock(lock_);
-    auto* slot = table_.find(key);
-    if (slot == nullptr) return std::nullopt;
-    return table_.remove(*slot);
-  }
-
-  void add_mapped(Key key, const std::shared_ptr<Charge>& memory) noexcept {
-    const std::scoped_lock lock(lock_);
-    auto* slot = table_.find(key);
-    if (slot == nullptr) return;
-    std::vector<std::shared_ptr<Charge>>& mapped = slot->value.mapped;
-    try {
-      if (std::ranges::find(mapped, memory) == mapped.end()) mapped.push_back(memory);
-    } catch (const std::exception&) {
-      never_destroy(memory);
+  // A sleep, unlike a yield, lets a holder of lower priority run. libc's is a cancellation point.
+  [[gnu::noinline]] void wait() {
+    constexpr int max_spins = 100;
+    constexpr timespec moment{.tv_nsec = 1000};
+    for (int spins = 0; taken_.exchange(true, std::memory_order_acquire); ++spins) {
+      if (spins > max_spins) syscall(SYS_nanosleep, &moment, nullptr);
     }
   }
 
+  std::atomic<bool> taken_ = false;
+};
+
+using Key = std::uint64_t;
+
+template <class Value>
+class Holdings {
+ public:
+  // If the key is listed already, that one went in a way that we do not see, and is refunded.
+  [[gnu::always_inline]] void put(Key key, Value&& value) noexcept {
+    try {
+      State& state = state_.get();
+      const std::scoped_lock lock(state.lock);
+      state.table[key] = std::move(value);
+    } catch (const std::exception&) {
+      never_destroy(std::move(value));
+    }
+  }
+
+  [[gnu::always_inline]] std::optional<Value> take(Key key) noexcept {
+    State* state = state_.peek();
+    if (state == nullptr) return std::nullopt;
+    const std::scoped_lock lock(state->lock);
+    auto* slot = state->table.find(key);
+    if (slot == nullptr) return std::nullopt;
+    return state->table.remove(*slot);
+  }
+
+  template <class Change>
+  void change(Key key, Change change) {
+    State* state = state_.peek();
+    if (state == nullptr) return;
+    const std::scoped_lock lock(state->lock);
+    if (auto* slot = state->table.find(key)) change(slot->value);
+  }
+
   void drop(Context context, std::uint64_t before_era) noexcept {
-    const std::scoped_lock lock(lock_);
-    table_.remove_if([&](const Holding& each) { return each.context == context && each.era < before_era; });
+    State* state = state_.peek();
+    if (state == nullptr) return;
+    const std::scoped_lock lock(state->lock);
+    state->table.remove_if(
+        [&](const Holding& each) { return each.context == context && each.era < before_era; });
   }
 
  private:
-  BriefLock lock_;  // never held across a call to the driver
-  FlatTable<Holding> table_;
+  struct State {
+    BriefLock lock;  // never held across a call to the driver
+    FlatTable<Value> table;
+  };
+  ForkLocal<State> state_;
 };
 
-inline constinit ForkLocal<Holdings> addresses;
-inline constinit ForkLocal<Holdings> arrays;
+inline constinit Holdings<Holding> addresses;
+inline constinit Holdings<ArrayHolding> arrays;
+// A destroyed pool lasts as long as its allocations.
+inline constinit Holdings<std::shared_ptr<Reservoir>> pooled;
 
-[[gnu::always_inline]] inline void keep(ForkLocal<Holdings>& holdings, Holdings::Key key,
-                                        Holding&& holding) noexcept {
-  try {
-    holdings.get().put(key, std::move(holding));
-  } catch (const std::exception&) {
-    never_destroy(std::move(holding));
-  }
-}
-
-[[gnu::always_inline]] inline std::optional<Holding> take(const ForkLocal<Holdings>& holdings,
-                                                          Holdings::Key key) noexcept {
-  Holdings* table = holdings.peek();
-  return table != nullptr ? table->take(key) : std::nullopt;
-}
-
-inline Holdings::Key key_of(Array array) {
+inline Key key_of(Array array) {
   return reinterpret_cast<std::uintptr_t>(array);
 }
 

@@ -17,17 +17,36 @@ template <class Pointer, class Allocate>
                                                    Allocate allocate) {
   const Current& here = current(api);
   return charged(here.site, size, allocate, [&](Charge&& charge) {
-    keep(addresses, *address, {std::move(charge), here.context, here.era});
+    addresses.put(*address, {std::move(charge), here.context, here.era});
     return success;
   });
 }
 
-void drop_when_reached(const Api& api, Stream stream, Holding holding) {
-  auto* later = new (std::nothrow) Holding(std::move(holding));
+template <class Value>
+void drop_when_reached(const Api& api, Stream stream, Value value) {
+  auto* later = new (std::nothrow) Value(std::move(value));
   if (later == nullptr) return;
-  const auto drop = [](void* reached) { delete static_cast<Holding*>(reached); };
+  const auto drop = [](void* reached) { delete static_cast<Value*>(reached); };
   Governor::peek()->expect_refund();
   if (api.cuLaunchHostFunc(stream, drop, later) != success) drop(later);
+}
+
+// Either way of freeing takes either kind of address. Once it is freed, `plain` gets its holding, or
+// `from_pool` its pool.
+template <class Free, class Plain, class FromPool>
+[[gnu::always_inline]] inline Status free_address(Key address, Free free, Plain plain, FromPool from_pool) {
+  const auto settle = [&](auto& holdings, auto& taken, auto freed) {
+    const Status status = free();
+    if (status == success) {
+      freed(taken);
+    } else {
+      holdings.put(address, std::move(taken));
+    }
+    return status;
+  };
+  if (std::optional<Holding> holding = addresses.take(address)) return settle(addresses, *holding, plain);
+  if (auto pool = pooled.take(address)) return settle(pooled, *pool, from_pool);
+  return free();
 }
 
 }  // namespace
@@ -55,7 +74,7 @@ Status memory_info(To<Size*, Size*> next, Size* free, Size* total) {
 }
 
 template <class Pointer, class Size>
-Status allocate(To<Pointer*, Size> next, Pointer* address, Size size) {
+[[gnu::flatten]] Status allocate(To<Pointer*, Size> next, Pointer* address, Size size) {
   return allocate_here(*next.api, address, size, [&] { return next(address, size); });
 }
 
@@ -81,37 +100,28 @@ Status allocate_pitched(To<Pointer*, Size*, Size, Size, unsigned> next, Pointer*
           next->cuMemFree_v2(std::exchange(*address, 0));
           return out_of_memory;
         }
-        keep(addresses, *address, {std::move(charge), here.context, here.era});
+        addresses.put(*address, {std::move(charge), here.context, here.era});
         return success;
       });
 }
 
 template <class Pointer>
-Status free_memory(To<Pointer> next, Pointer address) {
-  std::optional<Holding> holding = take(addresses, address);
-  const Status status = next(address);
-  if (!holding) return status;
-  if (status != success) {
-    keep(addresses, address, std::move(*holding));
-  } else if (holding->pool) {
-    holding->pool->shrink();
-  }
-  return status;
+[[gnu::flatten]] Status free_memory(To<Pointer> next, Pointer address) {
+  return free_address(
+      address, [&] { return next(address); }, [](Holding& /*refunded*/) {},
+      [](std::shared_ptr<Reservoir>& pool) { pool->shrink(); });
 }
 
 template <Null Default>
 Status free_in_order(To<Address, Stream> next, Address address, Stream stream) {
-  std::optional<Holding> holding = take(addresses, address);
-  const Status status = next(address, stream);
-  if (!holding) return status;
-  if (status != success) {
-    keep(addresses, address, std::move(*holding));
-  } else if (holding->pool && !holding->pool->is_destroyed()) {  // it only refills its pool
-    note_free(*next.api, spell_out(stream, Default));
-  } else {
-    drop_when_reached(*next.api, spell_out(stream, Default), std::move(*holding));
-  }
-  return status;
+  Stream ours = spell_out(stream, Default);
+  return free_address(
+      address, [&] { return next(address, stream); },
+      [&](Holding& holding) { drop_when_reached(*next.api, ours, std::move(holding)); },
+      [&](std::shared_ptr<Reservoir>& pool) {
+        if (pool->is_destroyed()) return drop_when_reached(*next.api, ours, std::move(pool));
+        note_free(*next.api, ours);  // it only refills its pool
+      });
 }
 
 template Status total_memory(To<unsigned*, Device>, unsigned*, Device);

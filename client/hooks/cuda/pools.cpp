@@ -20,7 +20,7 @@ Status allocate_from(const Api& api, std::shared_ptr<Reservoir> pool, Address* a
   if (!pool || size == 0 || is_capturing(api, stream)) return allocate();
   const Status status =
       pool->draw(size, stream, allocate, [&] { api.cuMemFreeAsync(std::exchange(*address, 0), stream); });
-  if (status == success) keep(addresses, *address, {.pool = std::move(pool)});
+  if (status == success) pooled.put(*address, std::move(pool));
   return status;
 }
 

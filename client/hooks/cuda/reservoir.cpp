@@ -5,7 +5,7 @@
 namespace gb::hooks::cuda {
 namespace {
 
-constexpr Bytes page_bytes = 2 * mib;
+constexpr Bytes page_bytes = 2 * mib;  // multiples of it cost themselves
 
 struct Reservoirs {
   std::mutex mutex;  // never held across a call to the driver
@@ -76,7 +76,7 @@ std::shared_ptr<Reservoir> Reservoir::find(Pool pool) noexcept {
 Reservoir::~Reservoir() {
   if (site_.refused) return;
   site_.governor->note_resize(reserved_, 0);
-  if (paid_ != 0) site_.governor->refund_part(site_.device, paid_);
+  if (paid_ != 0) site_.governor->pay_back(site_.device, paid_);
 }
 
 std::optional<Bytes> Reservoir::read(int attribute) const noexcept {
@@ -96,7 +96,7 @@ Bytes Reservoir::reconcile() noexcept {
   site_.governor->note_resize(std::exchange(reserved_, now), now);
   if (const Bytes excess = saturating_sub(paid_, reserved_ + advanced_); excess != 0) {
     paid_ -= excess;
-    site_.governor->refund_part(site_.device, excess);
+    site_.governor->pay_back(site_.device, excess);
   }
   return saturating_sub(reserved_, paid_);
 }
@@ -110,7 +110,7 @@ Bytes Reservoir::least_growth(Bytes size) noexcept {
 
 bool Reservoir::pay_ahead(Bytes advance, Attempt attempt) noexcept {
   if (advance == 0) return true;
-  if (!site_.governor->charge_part(site_.device, advance, attempt)) return false;
+  if (!site_.governor->pay(site_.device, advance, advance, attempt)) return false;
   const std::scoped_lock lock(mutex_);
   paid_ += advance;
   advanced_ += advance;

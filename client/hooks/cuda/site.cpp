@@ -58,7 +58,7 @@ Site site_of(const Api& api, Device ordinal) noexcept {
   try {
     const Seen* seen = see(api, *governor, ordinal);
     if (seen == nullptr) return {};
-    if (seen->managed != nullptr) return {governor, seen->managed->index, ordinal};
+    if (seen->managed != nullptr) return {governor, seen->managed, seen->managed->index, ordinal};
     governor->note_unmanaged(seen->name);
     return {};
   } catch (const std::exception&) {
@@ -78,6 +78,14 @@ Site site_of(const Api& api, Stream stream) noexcept {
   const Site site = look_up_current(api, context).site;
   api.cuCtxPopCurrent_v2(&context);
   return site;
+}
+
+bool pay_beyond_credit(const Site& site, Bytes size, Bytes cost) noexcept {
+  if (may_have_spare) {
+    if (site.governor->pay(site.device, size, cost, Governor::Attempt::trial)) return true;
+    make_room(site.device);
+  }
+  return site.governor->pay(site.device, size, cost, Governor::Attempt::bytes);
 }
 
 Current look_up_current(const Api& api, Context context) noexcept {

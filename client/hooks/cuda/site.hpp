@@ -11,6 +11,7 @@ namespace gb::hooks::cuda {
 
 struct Site {
   Governor* governor = nullptr;  // null unless the daemon manages the device
+  const DeviceInfo* info = nullptr;
   DeviceIndex device = 0;
   Device ordinal = 0;
   bool refused = false;  // nothing may be allocated: the daemon is missing, or we are out of memory
@@ -51,41 +52,46 @@ Current look_up_current(const Api& api, Context context) noexcept;
 inline constinit std::atomic<bool> may_have_spare{false};
 void make_room(DeviceIndex device) noexcept;
 
+// Pays for what credit did not cover. Before a refusal, the process's idle memory is given back.
+[[nodiscard]] bool pay_beyond_credit(const Site& site, Bytes size, Bytes cost) noexcept;
+
 // Refunds when it is destroyed.
 class Charge {
  public:
   Charge() = default;
-  Charge(Charge&& other) noexcept
-      : governor_(std::exchange(other.governor_, nullptr)), device_(other.device_), size_(other.size_) {}
+  Charge(Charge&& other) noexcept : paid_(other.paid_) { other.paid_.governor = nullptr; }
   Charge& operator=(Charge&& other) noexcept {
-    std::swap(governor_, other.governor_);
-    std::swap(device_, other.device_);
-    std::swap(size_, other.size_);
+    std::swap(paid_, other.paid_);
     return *this;
   }
-  ~Charge() {
-    if (governor_ != nullptr) governor_->refund(DeviceSet::only(device_), size_);
+  [[gnu::always_inline]] ~Charge() {
+    if (paid_.governor == nullptr) return;
+    paid_.governor->note_resize(paid_.size, 0);
+    paid_.governor->pay_back(paid_.device, paid_.cost);
   }
 
   // Empty if it is refused.
   [[gnu::always_inline]] static Charge take(const Site& site, Bytes size) noexcept {
-    if (site.refused) return {};
-    const DeviceSet devices = DeviceSet::only(site.device);
-    if (may_have_spare.load(std::memory_order_relaxed)) {
-      if (site.governor->charge(devices, size, Governor::Attempt::trial)) return {site, size};
-      make_room(site.device);
+    Charge charge;
+    if (site.refused) return charge;
+    const Bytes cost = site.info->cost(size);
+    if (site.governor->pay_from_credit(site.device, cost) || pay_beyond_credit(site, size, cost)) {
+      site.governor->note_resize(0, size);
+      charge.paid_ = {site.governor, site.device, size, cost};
     }
-    return site.governor->charge(devices, size, Governor::Attempt::bytes) ? Charge(site, size) : Charge();
+    return charge;
   }
 
-  explicit operator bool() const { return governor_ != nullptr; }
+  explicit operator bool() const { return paid_.governor != nullptr; }
 
  private:
-  Charge(const Site& site, Bytes size) : governor_(site.governor), device_(site.device), size_(size) {}
-
-  Governor* governor_ = nullptr;
-  DeviceIndex device_ = 0;
-  Bytes size_ = 0;
+  struct Paid {
+    Governor* governor;
+    DeviceIndex device;
+    Bytes size;
+    Bytes cost;
+  };
+  Paid paid_{};
 };
 
 // Charges and calls `create()`. If that succeeds `keep` gets the charge, and its status is the result.

@@ -187,12 +187,17 @@ Status unmap(To<Address, std::size_t> next, Address address, std::size_t size) {
 Status map_arrays(To<ArrayMapping*, unsigned, Stream> next, ArrayMapping* mappings, unsigned count,
                   Stream stream) {
   const Status status = next(mappings, count, stream);
-  Holdings* holdings = arrays.peek();
-  if (status != success || holdings == nullptr) return status;
+  if (status != success) return status;
   for (const ArrayMapping& mapping : std::span(mappings, count)) {
-    if (mapping.operation != map_operation) continue;
-    if (const Share share = share_of_handle(mapping.handle); share.charge)
-      holdings->add_mapped(key_of(mapping.array), share.charge);
+    const Share share = mapping.operation == map_operation ? share_of_handle(mapping.handle) : Share{};
+    if (!share.charge) continue;
+    try {
+      arrays.change(key_of(mapping.array), [&](ArrayHolding& array) {
+        if (std::ranges::count(array.mapped, share.charge) == 0) array.mapped.push_back(share.charge);
+      });
+    } catch (const std::exception&) {
+      never_destroy(share);
+    }
   }
   return status;
 }
