@@ -43,9 +43,13 @@ class CudaLab : public Lab {
   void follow(std::initializer_list<Step> steps) {
     Child program = cuda_guest();
     follow(program, steps);
-    EXPECT_THAT(program.finish(), ends(0));
+    const Outcome outcome = program.finish();
+    EXPECT_THAT(outcome, ends(0));
+    was_refused = outcome.err.find("cannot allocate") != std::string::npos;
     EXPECT_TRUE(becomes_empty());
   }
+
+  bool was_refused = false;  // by the daemon, in the last of those scripts
 };
 
 class FakeCuda : public CudaLab {
@@ -177,6 +181,7 @@ TEST_P(Cuda, APoolIsChargedWhatItReserves) {
 
 TEST_P(Cuda, APoolThatGrowsByMoreThanIsLeftIsUndone) {
   follow({{"alloc a 112M", 112}, {"alloc-async x 2M", 112, refused}, {"alloc b 16M", 128}});
+  EXPECT_TRUE(was_refused);
 }
 
 TEST_P(Cuda, IdlePoolsAreTrimmedBeforeARefusal) {
@@ -194,7 +199,7 @@ TEST_P(Cuda, IdlePoolsAreTrimmedBeforeARefusal) {
           {"free-async a", 96},
           {"sync", 96},
           {"trim p", 64}});
-  EXPECT_THAT(cli({"refusals"}).out, Not(HasSubstr("test-cuda")));
+  EXPECT_FALSE(was_refused);
 }
 
 TEST_P(Cuda, PendingFreesAreWaitedForBeforeARefusal) {
@@ -205,7 +210,7 @@ TEST_P(Cuda, ThousandsOfAllocationsAreEachRefunded) {
   Child program = cuda_guest();
   const auto for_each = [&](int step, const std::string& verb, const std::string& size) {
     for (int i = 0; i < 2048; i += step)
-      ASSERT_EQ(program.ask(verb + std::to_string(i * 7 % 2048) + size), "ok");
+      ASSERT_EQ(program.ask((verb + std::to_string(i * 7 % 2048)).append(size)), "ok");
   };
   for_each(1, "alloc a", " 4096");
   follow(program, {{"context other", 8}});
@@ -329,7 +334,7 @@ TEST_F(FakeCuda, DevicesAreMatchedByUuidWhateverTheirOrder) {
 
 TEST_F(FakeCuda, ADriversFailureUndoesTheCharge) {
   follow({{"alloc x 66M", 0, refused}, {"physical x 66M", 0, refused}, {"alloc-async x 66M", 0, refused}});
-  EXPECT_THAT(cli({"refusals"}).out, Not(HasSubstr("test-cuda")));
+  EXPECT_FALSE(was_refused);
 }
 
 TEST_F(FakeCuda, AWiderPitchThanExpectedIsPaidForOrUndone) {
@@ -383,20 +388,17 @@ TEST_F(FakeCuda, WithNoDaemonAJobIsRefusedAndAnyOtherProgramPasses) {
   }
 }
 
-TEST_F(FakeCuda, TheHooksChangeNothingThatDlsymOrDlerrorSay) {
-  for (const char* plugin : {"libtest-cuda-plugin.so", "libtest-interposer.so"}) {
-    const Words probe{program("test-plugin-host"), "probe", library(plugin)};
-    const auto about_plugin = [](const std::string& out) {
-      std::istringstream lines(out);
-      std::string kept;
-      for (std::string line; std::getline(lines, line);) kept += line.starts_with("plugin") ? line : "";
-      return kept;
-    };
-    const Outcome bare = start(probe).finish();
-    const Outcome hooked = start(under({}, probe)).finish();
-    EXPECT_THAT(bare.out, HasSubstr("plugin cuMemAlloc_v2"));
-    EXPECT_EQ(about_plugin(hooked.out), about_plugin(bare.out));
-  }
+TEST_F(FakeCuda, DlsymAndDlerrorAnswerAsTheyDoWithoutTheHooks) {
+  const auto probe = [&](const Words& launcher, const char* plugin) {
+    return start(launcher + Words{program("test-plugin-host"), "probe", library(plugin)}).finish().out;
+  };
+  const std::string without_driver = probe({}, "libtest-interposer.so");
+  EXPECT_THAT(without_driver, HasSubstr("default cuMemAlloc_v2: missing, an error"));
+  EXPECT_EQ(probe(under({}, {}), "libtest-interposer.so"), without_driver);
+  EXPECT_THAT(
+      probe(under({}, {}), "libtest-cuda-plugin.so"),
+      AllOf(HasSubstr("plugin cuMemAlloc_v2: found, no error"), HasSubstr("plugin cuInit: found, no error"),
+            HasSubstr("plugin nothing_at_all: missing, an error")));
 }
 
 }  // namespace
