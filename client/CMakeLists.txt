@@ -3,10 +3,11 @@ target_include_directories(gb_session SYSTEM PUBLIC ${PROTOZERO_INCLUDE_DIR})
 target_link_libraries(gb_session PUBLIC gb_wire)
 
 # The library
-add_library(gpubudget SHARED lib/boundary.cpp lib/buffer.cpp lib/claim.cpp lib/client.cpp)
+add_library(gpubudget SHARED lib/attach.cpp lib/boundary.cpp lib/buffer.cpp lib/claim.cpp lib/client.cpp)
 target_include_directories(gpubudget PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
                                             $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
-target_link_libraries(gpubudget PRIVATE gb_session)
+target_include_directories(gpubudget SYSTEM PRIVATE ${OpenCL_INCLUDE_DIRS})
+target_link_libraries(gpubudget PRIVATE gb_session gb_copy)
 target_link_options(gpubudget PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/lib/exports.map)
 set_target_properties(gpubudget PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
 
@@ -25,8 +26,12 @@ install(DIRECTORY include/ TYPE INCLUDE)
 # The hooks
 add_library(gpubudget-hooks MODULE
   hooks/dlsym.cpp hooks/governor.cpp hooks/lookup.cpp hooks/opencl/devices.cpp hooks/opencl/memory.cpp
-  hooks/opencl/placement.cpp hooks/opencl/pointers.cpp hooks/opencl/routes.cpp)
-set_target_properties(gpubudget-hooks PROPERTIES GUEST ON LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/hooks/exports.map)
+  hooks/opencl/placement.cpp hooks/opencl/pointers.cpp hooks/opencl/routes.cpp
+  hooks/cuda/arrays.cpp hooks/cuda/contexts.cpp hooks/cuda/graphs.cpp hooks/cuda/memory.cpp hooks/cuda/nvml.cpp
+  hooks/cuda/pools.cpp hooks/cuda/reservoir.cpp hooks/cuda/routes.cpp hooks/cuda/site.cpp
+  hooks/cuda/streams.cpp hooks/cuda/virtual_memory.cpp)
+set_target_properties(gpubudget-hooks PROPERTIES GUEST ON UNITY_BUILD OFF
+  LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/hooks/exports.map)
 target_include_directories(gpubudget-hooks SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR} ${OpenCL_INCLUDE_DIRS})
 target_compile_definitions(gpubudget-hooks PRIVATE $<TARGET_PROPERTY:PkgConfig::OpenCL,INTERFACE_COMPILE_DEFINITIONS>)
 target_link_libraries(gpubudget-hooks PRIVATE ${CMAKE_DL_LIBS})

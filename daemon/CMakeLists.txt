@@ -1,6 +1,6 @@
 add_library(gb_ledger STATIC
   ledger/admission.cpp ledger/books.cpp ledger/explain.cpp ledger/forecast.cpp ledger/queues.cpp
-  ledger/waiting.cpp)
+  ledger/spill.cpp ledger/waiting.cpp)
 target_link_libraries(gb_ledger PUBLIC gb_model)
 
 add_library(gb_config STATIC config/file.cpp config/options.cpp config/policy.cpp)
@@ -15,18 +15,18 @@ target_compile_definitions(gb_async PUBLIC BOOST_ASIO_SEPARATE_COMPILATION BOOST
 # GCC takes a batched source for a header, and then objects to any lambda in a coroutine.
 target_compile_options(gb_async PUBLIC $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
 
-add_library(gb_device STATIC device/device.cpp)
-target_link_libraries(gb_device PUBLIC gb_async gb_opencl gb_wire spdlog::spdlog)
+add_library(gb_device STATIC device/backing.cpp device/cuda_memory.cpp device/device.cpp device/pins.cpp)
+target_link_libraries(gb_device PUBLIC gb_async gb_opencl gb_wire PRIVATE gb_copy ZLIB::ZLIB ${CMAKE_DL_LIBS})
 
-add_library(gb_buffers STATIC buffers/store.cpp)
+add_library(gb_buffers STATIC buffers/residency.cpp buffers/store.cpp)
 target_link_libraries(gb_buffers PUBLIC gb_device gb_ledger)
 
 add_library(gb_server STATIC
-  server/admission.cpp server/buffer_requests.cpp server/call.cpp server/credit_requests.cpp server/service.cpp server/connection.cpp server/credit.cpp
-  server/holders.cpp server/job_requests.cpp server/jobs.cpp server/listener.cpp server/peer.cpp
-  server/refusal_log.cpp server/requests.cpp server/server.cpp server/snapshot.cpp server/survey.cpp
-  server/users.cpp)
-target_link_libraries(gb_server PUBLIC gb_buffers gb_config gb_meters gb_schema)
+  server/admission.cpp server/buffer_requests.cpp server/call.cpp server/connection.cpp server/credit.cpp
+  server/credit_requests.cpp server/holders.cpp server/job_requests.cpp server/jobs.cpp server/listener.cpp
+  server/peer.cpp server/refusal_log.cpp server/requests.cpp server/server.cpp server/service.cpp
+  server/snapshot.cpp server/survey.cpp server/transfer_requests.cpp server/users.cpp)
+target_link_libraries(gb_server PUBLIC gb_buffers gb_config gb_meters gb_schema spdlog::spdlog)
 
 add_executable(gpubudgetd main.cpp)
 target_link_libraries(gpubudgetd PRIVATE gb_server CLI11::CLI11)

@@ -25,7 +25,8 @@ install_build_packages() {
     boost=libboost1.81-dev # its default is too old
   fi
   install_packages g++ cmake ninja-build pkgconf "$boost" libprotobuf-dev protobuf-compiler libprotozero-dev \
-    ocl-icd-opencl-dev libcli11-dev libspdlog-dev libfmt-dev nlohmann-json3-dev libtomlplusplus-dev "$@"
+    ocl-icd-opencl-dev libcli11-dev libspdlog-dev libfmt-dev nlohmann-json3-dev libtomlplusplus-dev \
+    zlib1g-dev opencl-headers "$@"
 }
 
 # build DIRECTORY [CMAKE OPTION]...

@@ -1,6 +1,9 @@
 add_library(gb_model STATIC
   model/device.cpp model/error.cpp model/quantity.cpp model/refusal.cpp model/text.cpp)
 
+add_library(gb_copy STATIC wire/copy.cpp)
+target_link_libraries(gb_copy PUBLIC Threads::Threads)
+
 add_library(gb_wire STATIC wire/address.cpp wire/frame.cpp wire/handles.cpp wire/names.cpp)
 target_link_libraries(gb_wire PUBLIC gb_model)
 

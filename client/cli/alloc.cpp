@@ -2,6 +2,7 @@
 
 #include "client/cli/demand.hpp"
 #include "proto/model/text.hpp"
+#include "proto/wire/address.hpp"
 #include "proto/wire/names.hpp"
 
 namespace gb::cli {
@@ -20,12 +21,23 @@ void share_with(const std::string& whom, message::Allocate& request) {
   }
 }
 
+message::Lifetime lifetime_of(const std::string& text) {
+  if (text == "free") return message::Lifetime::kept;
+  if (text != "job") throw Error(Cause::invalid, "--lifetime takes free or job, not " + quote(text));
+  if (environment(job_variable).empty())
+    throw Error(Cause::invalid, "--lifetime job works only inside `gpubudget run`");
+  return message::Lifetime::job;
+}
+
 }  // namespace
 
 int alloc(const std::string& socket, const AllocOptions& options) {
   const Size size = parse_size(options.size);
   const Millis wait = wait_option("--wait", options.wait);
-  message::Allocate request{.name = options.name, .keep = true, .exist_ok = options.exist_ok};
+  message::Allocate request{.name = options.name,
+                            .lifetime = lifetime_of(options.lifetime),
+                            .exist_ok = options.exist_ok,
+                            .spillable = options.spillable};
   if (options.share) share_with(*options.share, request);
 
   Session session(socket, message::Role::library);

@@ -21,7 +21,9 @@ struct AllocOptions {
   std::vector<std::string> devices;
   Text share;
   Text wait;
+  std::string lifetime = "free";
   bool exist_ok = false;
+  bool spillable = false;
 };
 
 struct RunOptions {

@@ -7,7 +7,7 @@ namespace gb::cli {
 
 int get(const std::string& socket, const std::string& name, const std::string& file) {
   Session session(socket, message::Role::library);
-  const message::Claim buffer = session.call(message::Open{name});
+  const message::Claim buffer = session.call(message::Open{.name = name});
   OutputFile output(file);
   ProgressBar progress(buffer.size);
   download(session, buffer, 0, buffer.size, [&](std::span<std::byte> piece) {

@@ -129,6 +129,10 @@ class Parser {
     app.add_option("--name", alloc_.name, "Its name")->option_text("NAME (required)")->required();
     add_devices(app, alloc_.devices, "Where it may go (default: auto, the device with the most available)");
     app.add_flag("--exist-ok", alloc_.exist_ok, "Succeed if it exists already, with this size");
+    app.add_flag("--spillable", alloc_.spillable, "Let it move to host memory when others need the room");
+    app.add_option("--lifetime", alloc_.lifetime,
+                   "Until it is freed (default), or until the enclosing run's job ends")
+        ->option_text("free|job");
     add_text(app, "--share", alloc_.share, "all|group:G", "Let others read and write it");
     add_optional_text(app, "--wait", alloc_.wait, "[=TIME]", "Queue for room");
 

@@ -41,7 +41,7 @@ int put(const std::string& socket, const std::string& name, const std::string& f
   Fd source(file == "-" ? dup(STDIN_FILENO) : open(file.c_str(), O_RDONLY | O_CLOEXEC));
   if (!source) throw_errno("cannot read " + what);
   Session session(socket, message::Role::library);
-  const message::Claim buffer = session.call(message::Open{name});
+  const message::Claim buffer = session.call(message::Open{.name = name});
 
   if (bytes_left(source) == 0) source = spool(source, buffer.size, what);
   const Bytes size = bytes_left(source);

@@ -26,6 +26,11 @@ std::string unmanaged_of(const Snapshot::Device& device) {
       device.daemon_bytes() != 0 ? ", of which the daemon's own " + format_bytes(device.daemon_bytes()) : "");
 }
 
+std::string whereabouts(const Snapshot::Buffer& buffer) {
+  if (!buffer.resident()) return "host";
+  return buffer.spillable() ? "device" : "";
+}
+
 void print_device(const Snapshot::Device& device) {
   constexpr std::size_t bar_width = 60;
   const Bytes withheld = saturating_sub(
@@ -39,6 +44,10 @@ void print_device(const Snapshot::Device& device) {
              withheld != 0 ? "   - withheld " + format_bytes(withheld) : "",
              format_bytes(device.available_bytes()));
   fmt::print("  peak {}; {}\n", format_bytes(device.peak_bytes()), unmanaged_of(device));
+  if (device.spill_limit_bytes() != 0 || device.spilled_bytes() != 0) {
+    fmt::print("  spilled to the host {} of {}\n", format_bytes(device.spilled_bytes()),
+               format_bytes(device.spill_limit_bytes()));
+  }
 }
 
 class Sections {
@@ -72,10 +81,11 @@ class Sections {
   }
 
   void buffers(const Snapshot& snapshot) const {
-    Table table{"USER", ">DEVICE", ">SIZE", "SHARED WITH", "NAME"};
+    Table table{"USER", ">DEVICE", ">SIZE", "WHERE", ">ATTACHED", ">ENDS WITH JOB", "SHARED WITH", "NAME"};
     for (const Snapshot::Buffer& row : snapshot.buffers()) {
-      table.add({row.user(), device(row), format_bytes(row.size_bytes()), row.shared_with(),
-                 row.name().empty() ? "(no name)" : row.name()},
+      table.add({row.user(), device(row), format_bytes(row.size_bytes()), whereabouts(row),
+                 number_if(row.attachments() != 0, row.attachments()), number_if(row.has_job(), row.job()),
+                 row.shared_with(), row.name().empty() ? "(no name)" : row.name()},
                 row.size_bytes());
     }
     print("Buffers", table);

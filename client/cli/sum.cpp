@@ -7,7 +7,8 @@ namespace gb::cli {
 
 int sum(const std::string& socket, const std::string& name) {
   Session session(socket, message::Role::library);
-  fmt::print("{:08x}\n", session.call(message::Checksum{session.call(message::Open{name}).handle}).value);
+  fmt::print("{:08x}\n",
+             session.call(message::Checksum{session.call(message::Open{.name = name}).handle}).value);
   return 0;
 }
 

@@ -81,7 +81,8 @@ gpubudget_status gpubudget_last_refusal(gpubudget_refusal* refusal) {
                                 .holder_count = static_cast<std::uint32_t>(last->holders.size()),
                                 .wanted_bytes = last->wanted_bytes,
                                 .limit_bytes = last->limit_bytes,
-                                .available_bytes = last->available_bytes};
+                                .available_bytes = last->available_bytes,
+                                .spill = static_cast<gpubudget_spill>(last->spill)};
   return gb::write_struct(value, refusal) ? GPUBUDGET_OK : GPUBUDGET_INVALID;
 }
 

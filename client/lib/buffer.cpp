@@ -1,12 +1,9 @@
-#include "client/lib/boundary.hpp"
+#include "client/lib/buffer.hpp"
+
 #include "client/session/transfer.hpp"
+#include "proto/wire/copy.hpp"
 
 using namespace gb;  // NOLINT(google-build-using-namespace): the C functions cannot be inside it
-
-struct gpubudget_buffer {
-  std::shared_ptr<Session> session;
-  message::Claim claim;
-};
 
 namespace {
 
@@ -14,16 +11,35 @@ message::Allocate allocation_of(const gpubudget_buffer_options* given) {
   if (given == nullptr) return {};
   const gpubudget_buffer_options options = read_struct(given, "options");
   const auto has = [&](std::uint32_t flag) { return (options.flags & flag) != 0; };
-  if (options.flags >= 2 * GPUBUDGET_BUFFER_SHARE_GROUP) {
+  if (options.flags >= 2 * GPUBUDGET_BUFFER_ATTACHABLE) {
     throw Error(Cause::unsupported,
                 "options->flags has a flag that this version of the library does not know");
   }
   message::Allocate allocate{.name = options.name != nullptr ? options.name : "",
-                             .keep = has(GPUBUDGET_BUFFER_KEEP),
+
                              .exist_ok = has(GPUBUDGET_BUFFER_EXIST_OK),
-                             .share_with_all = has(GPUBUDGET_BUFFER_SHARE_ALL)};
+                             .share_with_all = has(GPUBUDGET_BUFFER_SHARE_ALL),
+                             .spillable = has(GPUBUDGET_BUFFER_SPILLABLE),
+                             .attachable = has(GPUBUDGET_BUFFER_ATTACHABLE)};
+  if (has(GPUBUDGET_BUFFER_KEEP) && has(GPUBUDGET_BUFFER_KEEP_FOR_JOB))
+    throw Error(Cause::invalid, "options->flags names two lifetimes");
+  if (has(GPUBUDGET_BUFFER_KEEP)) allocate.lifetime = message::Lifetime::kept;
+  if (has(GPUBUDGET_BUFFER_KEEP_FOR_JOB)) allocate.lifetime = message::Lifetime::job;
   if (has(GPUBUDGET_BUFFER_SHARE_GROUP)) allocate.share_with_gid = options.share_gid;
   return allocate;
+}
+
+gpubudget_status in_place(decltype(upload) move, gpubudget_buffer* buffer, Bytes offset, Bytes size,
+                          gpubudget_piece_handler handler, void* context) {
+  return guarded([&] {
+    Session& session = session_of(required(buffer, "buffer").session);
+    required(handler, "handler");
+    move(session, buffer->claim, offset, size, [&, at = offset](std::span<std::byte> piece) mutable {
+      if (handler(context, at, piece.data(), piece.size()) != 0)
+        throw Error(Cause::failed, "the handler stopped the transfer");
+      at += piece.size();
+    });
+  });
 }
 
 }  // namespace
@@ -43,12 +59,13 @@ gpubudget_status gpubudget_buffer_create(gpubudget_client* client, const gpubudg
   });
 }
 
-gpubudget_status gpubudget_buffer_open(gpubudget_client* client, const char* name,
-                                       gpubudget_buffer** buffer) {
+gpubudget_status gpubudget_buffer_open(gpubudget_client* client, const char* name, uint64_t wait_ms,
+                                       gpubudget_cancel* cancel, gpubudget_buffer** buffer) {
   return guarded([&] {
     Session& session = session_of(required(client, "client").session);
     gpubudget_buffer*& out = required(buffer, "buffer");
-    out = new gpubudget_buffer{client->session, session.call(message::Open{&required(name, "name")})};
+    const message::Open open{.name = &required(name, "name"), .wait = wait_ms};
+    out = new gpubudget_buffer{client->session, *session.ask(open, patience_of({.cancel = cancel}))};
   });
 }
 
@@ -77,7 +94,7 @@ gpubudget_status gpubudget_buffer_write(gpubudget_buffer* buffer, uint64_t offse
     const auto* next = static_cast<const std::byte*>(data);
     if (size != 0) required(next, "data");
     upload(session, buffer->claim, offset, size, [&](std::span<std::byte> piece) {
-      std::memcpy(piece.data(), next, piece.size());
+      copy_in_parallel({next, piece.size()}, piece.data());
       next += piece.size();
     });
   });
@@ -89,10 +106,20 @@ gpubudget_status gpubudget_buffer_read(gpubudget_buffer* buffer, uint64_t offset
     auto* next = static_cast<std::byte*>(data);
     if (size != 0) required(next, "data");
     download(session, buffer->claim, offset, size, [&](std::span<std::byte> piece) {
-      std::memcpy(next, piece.data(), piece.size());
+      copy_in_parallel(piece, next);
       next += piece.size();
     });
   });
+}
+
+gpubudget_status gpubudget_buffer_write_in_place(gpubudget_buffer* buffer, uint64_t offset, uint64_t size,
+                                                 gpubudget_piece_handler handler, void* context) {
+  return in_place(upload, buffer, offset, size, handler, context);
+}
+
+gpubudget_status gpubudget_buffer_read_in_place(gpubudget_buffer* buffer, uint64_t offset, uint64_t size,
+                                                gpubudget_piece_handler handler, void* context) {
+  return in_place(download, buffer, offset, size, handler, context);
 }
 
 gpubudget_status gpubudget_buffer_checksum(gpubudget_buffer* buffer, uint32_t* crc32) {

@@ -31,7 +31,8 @@ gpubudget_status gpubudget_get_device(gpubudget_client* client, uint32_t positio
                                    .global_bytes = info.global_bytes,
                                    .max_alloc_bytes = info.max_alloc_bytes,
                                    .ceiling_bytes = session.page().lines.at(info.index).ceiling(),
-                                   .index = static_cast<std::int32_t>(info.index)};
+                                   .index = static_cast<std::int32_t>(info.index),
+                                   .attachable = info.attachable ? 1 : 0};
       if (!write_struct(value, device)) throw Error(Cause::invalid, "device->struct_size is not set");
       return;
     }

@@ -108,7 +108,7 @@ protozero::pbf_reader Channel::next_answer(const Patience& patience) {
     }
     protozero::pbf_reader reply(frame->data(), frame->size());
     const bool has_id = reply.next() && reply.tag() == 1;  // without one, it is the daemon's last word
-    if (has_id) reply.skip();
+    if (has_id) codec::get(reply, last_answered_);
     if (has_id && !reply.next()) lose("the daemon's reply is empty");
     if (reply.tag() == message::Queued::tag) {
       if (patience.on_queued) patience.on_queued(read<message::Queued>(reply));

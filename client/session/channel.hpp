@@ -28,9 +28,11 @@ class Channel {
   Channel& operator=(const Channel&) = delete;
   ~Channel();
 
+  // Returns the request's id.
   template <class Request>
-  void send(const Request& request) {
+  std::uint64_t send(const Request& request) {
     send_with_id(request, ++sent_);
+    return sent_;
   }
   // Asks for no answer.
   template <class Request>
@@ -38,7 +40,7 @@ class Channel {
     send_with_id(request, 0);
   }
 
-  // The answer to the oldest request. An error from the daemon is thrown.
+  // The next answer. An error from the daemon is thrown.
   template <class Answer>
   Verdict<Answer> receive(const Patience& patience = {}) {
     protozero::pbf_reader body = next_answer(patience);
@@ -58,6 +60,8 @@ class Channel {
     return receive<typename Request::Answer>(patience);
   }
 
+  // The id of the request that the last answer was to.
+  [[nodiscard]] std::uint64_t last_answered() const { return last_answered_; }
   // The descriptor that came with the last answer.
   Fd take_descriptor();
   [[nodiscard]] int socket() const { return socket_.get(); }
@@ -96,6 +100,7 @@ class Channel {
   Mapping window_;
   std::uint64_t sent_ = 0;
   std::uint64_t answered_ = 0;
+  std::uint64_t last_answered_ = 0;
   bool broken_ = false;
 };
 

@@ -29,11 +29,11 @@ auto fields(Is<Share> auto& m) {
 }
 auto fields(Is<Refusal> auto& m) {
   return std::tie(m.reason, m.limit, m.owner, m.device, m.device_name, m.reservation, m.wanted_bytes,
-                  m.limit_bytes, m.available_bytes, m.holders, m.others_bytes);
+                  m.limit_bytes, m.available_bytes, m.holders, m.others_bytes, m.spill);
 }
 auto fields(Is<DeviceInfo> auto& m) {
   return std::tie(m.index, m.name, m.platform, m.type, m.uuid, m.pci_address, m.position, m.twin, m.vendor_id,
-                  m.global_bytes, m.max_alloc_bytes);
+                  m.global_bytes, m.max_alloc_bytes, m.attachable);
 }
 
 template <class T>

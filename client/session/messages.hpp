@@ -135,19 +135,29 @@ struct Reserve : Request<8, Claim> {
   static auto fields(auto& m) { return Demand::fields(m.demand); }
 };
 
+enum class Lifetime : std::uint8_t { handles, kept, job };
+
 struct Allocate : Request<9, Claim> {
   Demand demand;
   std::string name;
-  bool keep = false;
+  Lifetime lifetime = Lifetime::handles;
   bool exist_ok = false;
   bool share_with_all = false;
   std::optional<std::uint32_t> share_with_gid;
+  bool spillable = false;
+  bool attachable = false;
   static auto fields(auto& m) {
-    return std::tie(m.demand, m.name, m.keep, m.exist_ok, m.share_with_all, m.share_with_gid);
+    return std::tie(m.demand, m.name, m.lifetime, m.exist_ok, m.share_with_all, m.share_with_gid, m.spillable,
+                    m.attachable);
   }
 };
 
-using Open = WithOne<10, Claim, std::string>;
+struct Open : Request<10, Claim> {
+  std::string name;
+  Millis wait = 0;
+  static auto fields(auto& m) { return std::tie(m.name, m.wait); }
+};
+
 using Remove = WithOne<11, Done, std::string>;
 using Close = WithOne<12, Done, std::uint64_t>;
 using OpenWindow = Bare<13, Number>;
@@ -184,5 +194,6 @@ struct Notice : Request<19, Done> {
 using Release = WithOne<20, Number, std::uint64_t>;
 using Report = Bare<21, Encoded<11>>;
 using Refusals = Bare<22, Encoded<12>>;
+using Attach = WithOne<23, Claim, std::uint64_t>;
 
 }  // namespace gb::message

@@ -5,7 +5,7 @@ namespace {
 
 constexpr std::size_t slot_count = 4;
 
-// The pieces of one transfer. The daemon completes them in order.
+// The pieces of one transfer.
 class Pipeline {
  public:
   Pipeline(Session& session, const message::Claim& buffer, Bytes offset, Bytes size)
@@ -18,6 +18,16 @@ class Pipeline {
     window_ = channel_->window();
   }
 
+  Pipeline(const Pipeline&) = delete;
+  Pipeline& operator=(const Pipeline&) = delete;
+  // If the caller gave up, what was started must still not land after it has been told so.
+  ~Pipeline() {
+    try {
+      for (std::size_t slot = 0; slot < slot_count && !failed_; ++slot) finish(slot);
+    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the first failure is on its way
+    }
+  }
+
   [[nodiscard]] std::size_t count() const { return round_up(size_, slot_bytes()) / slot_bytes(); }
   [[nodiscard]] std::span<std::byte> piece(std::size_t index) const {
     return window_.subspan(index % slot_count * slot_bytes(),
@@ -25,13 +35,21 @@ class Pipeline {
   }
 
   void start(std::size_t index, bool write) {
-    channel_->send(message::Transfer{.handle = handle_,
-                                     .write = write,
-                                     .offset = offset_ + index * slot_bytes(),
-                                     .window_offset = index % slot_count * slot_bytes(),
-                                     .size = piece(index).size()});
+    pending_.at(index % slot_count) =
+        channel_->send(message::Transfer{.handle = handle_,
+                                         .write = write,
+                                         .offset = offset_ + index * slot_bytes(),
+                                         .window_offset = index % slot_count * slot_bytes(),
+                                         .size = piece(index).size()});
   }
-  void finish_oldest() { (void)*channel_->receive<message::Done>(); }
+  void finish(std::size_t index) {
+    while (pending_.at(index % slot_count) != 0) {
+      failed_ = true;  // until the answer proves otherwise
+      (void)*channel_->receive<message::Done>();
+      failed_ = false;
+      std::ranges::replace(pending_, channel_->last_answered(), std::uint64_t{0});
+    }
+  }
 
  private:
   [[nodiscard]] Bytes slot_bytes() const { return window_.size() / slot_count; }
@@ -41,6 +59,8 @@ class Pipeline {
   Bytes size_;
   Session::Borrowed channel_;
   std::span<std::byte> window_;
+  bool failed_ = false;
+  std::array<std::uint64_t, slot_count> pending_{};  // each slot's request, since answers come in any order
 };
 
 }  // namespace
@@ -49,7 +69,7 @@ void upload(Session& session, const message::Claim& buffer, Bytes offset, Bytes 
             const PieceHandler& fill) {
   Pipeline pipeline(session, buffer, offset, size);
   for (std::size_t i = 0; i < pipeline.count() + slot_count; ++i) {
-    if (i >= slot_count) pipeline.finish_oldest();
+    if (i >= slot_count) pipeline.finish(i);
     if (i >= pipeline.count()) continue;
     fill(pipeline.piece(i));
     pipeline.start(i, true);
@@ -61,7 +81,7 @@ void download(Session& session, const message::Claim& buffer, Bytes offset, Byte
   Pipeline pipeline(session, buffer, offset, size);
   for (std::size_t i = 0; i < pipeline.count() + slot_count; ++i) {
     if (i >= slot_count) {
-      pipeline.finish_oldest();
+      pipeline.finish(i);
       take(pipeline.piece(i - slot_count));
     }
     if (i < pipeline.count()) pipeline.start(i, false);

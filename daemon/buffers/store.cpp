@@ -16,15 +16,18 @@ void check_buffer_name(std::string_view name) {
 }
 
 BufferRef Store::add(Buffer buffer) {
-  const std::uint64_t serial = next_serial_++;
+  const std::uint64_t serial = ++clock_;
   const auto destroy = [this, serial](Buffer* raw) {
     const BufferRef last(raw);
     buffers_.erase(serial);
+    spillable_.erase(last->last_use);
     forget_name(*last);
-    if (last->backing) last->device->destroy(std::move(last->backing), last->size, [last] {});
+    if (last->backing) last->device->destroy(std::move(last->backing), [last] {});
   };
   BufferRef added(new Buffer(std::move(buffer)), destroy);
+  added->self = added;
   buffers_[serial] = added.get();
+  note_use(*added);
   if (!added->name.empty()) {
     names_[{added->uid, added->name}] = added;
     names_changed_.wake_all();
@@ -38,9 +41,36 @@ void Store::forget_name(Buffer& buffer) {
   names_changed_.wake_all();
 }
 
+void Store::note_use(Buffer& buffer) {
+  if (!buffer.spillable) return;
+  spillable_.erase(std::exchange(buffer.last_use, ++clock_));
+  spillable_[buffer.last_use] = &buffer;
+}
+
+Pin Store::pin(const BufferRef& buffer) {
+  ++buffer->pins;
+  note_use(*buffer);
+  return {buffer.get(), [this, buffer](const Buffer*) {
+            note_use(*buffer);
+            if (--buffer->pins == 0) residency_changed_.wake_all();
+          }};
+}
+
+void Store::keep(const BufferRef& buffer, std::uint64_t job) {
+  buffer->kept_for = job;
+  kept_[job].insert(buffer);
+}
+
 void Store::remove(const BufferRef& buffer) {
   forget_name(*buffer);
-  kept_.erase(buffer);
+  if (const auto kept = kept_.find(std::exchange(buffer->kept_for, 0)); kept != kept_.end())
+    kept->second.erase(buffer);
+}
+
+void Store::end_job(std::uint64_t job) {
+  if (const auto kept = kept_.extract(job)) {
+    for (const BufferRef& buffer : kept.mapped()) remove(buffer);
+  }
 }
 
 BufferRef Store::find(std::uint32_t uid, const std::string& name) const {

@@ -1,5 +1,6 @@
 // The daemon's buffers and their names. A buffer lives as long as anything refers to it: a handle, an
-// operation in progress, or the store itself for one that is kept. Its charge outlasts its memory.
+// attachment, an operation in progress, or the store itself for one that is kept. Its charge outlasts its
+// memory.
 #pragma once
 
 #include <map>
@@ -28,37 +29,60 @@ struct Buffer {
   Sharing sharing;
   Bytes size = 0;
   Device* device = nullptr;
-  Charge charge;
+  Medium medium = Medium::plain;  // when it is on the device
+  bool spillable = false;
+  PartyRef payer;               // its creator, whoever brings it back
+  Charge charge;                // none while it is spilled
   std::shared_ptr<void> lease;  // what it takes of its owner's bounds
+
   std::unique_ptr<Backing> backing;
+  std::weak_ptr<Buffer> self;
+  std::uint64_t kept_for = 0;  // the job that it lasts for, if it is kept and not for ever
+  std::uint64_t last_use = 0;
+  std::size_t pins = 0;
+  bool moving = false;
 
   [[nodiscard]] bool is_ready() const { return backing != nullptr; }
+  [[nodiscard]] bool is_spilled() const { return backing && backing->medium == Medium::spilled; }
 };
 using BufferRef = std::shared_ptr<Buffer>;
+// A reference that also keeps the buffer where it is.
+using Pin = std::shared_ptr<const Buffer>;
 
 class Store {
  public:
   // The name is taken from here on, though the buffer is not ready until its backing is set.
   BufferRef add(Buffer buffer);
-  void keep(const BufferRef& buffer) { kept_.insert(buffer); }
+  // Until it is removed; or, unless `job` is 0, until that job ends.
+  void keep(const BufferRef& buffer, std::uint64_t job);
   // Takes the name away, and keeps the buffer no longer.
   void remove(const BufferRef& buffer);
+  void end_job(std::uint64_t job);
   void clear() { kept_.clear(); }
+  // This counts as a use, and so does letting go.
+  Pin pin(const BufferRef& buffer);
 
   [[nodiscard]] BufferRef find(std::uint32_t uid, const std::string& name) const;
   // In the order of their making.
   [[nodiscard]] const std::map<std::uint64_t, Buffer*>& buffers() const { return buffers_; }
+  // The least recently used first.
+  [[nodiscard]] const std::map<std::uint64_t, Buffer*>& spillable() const { return spillable_; }
   // Woken when a name comes or goes, or its buffer becomes ready.
   [[nodiscard]] WaitList& names_changed() { return names_changed_; }
+  // Woken when a buffer has moved, or lost its last pin.
+  [[nodiscard]] WaitList& residency_changed() { return residency_changed_; }
 
  private:
   void forget_name(Buffer& buffer);
+  void note_use(Buffer& buffer);
 
   WaitList names_changed_;
-  std::uint64_t next_serial_ = 0;
+  WaitList residency_changed_;
+  std::uint64_t clock_ = 0;
   std::map<std::uint64_t, Buffer*> buffers_;
+  std::map<std::uint64_t, Buffer*> spillable_;
   std::map<std::pair<std::uint32_t, std::string>, std::weak_ptr<Buffer>> names_;
-  std::set<BufferRef> kept_;
+  std::map<std::uint64_t, std::set<BufferRef>> kept_;  // by job
 };
 
 }  // namespace gb

@@ -95,7 +95,8 @@ class Reader {
     return {name, [&field, parse](const toml::node& node) { field = parse(text_of(node)); }};
   }
   static std::vector<Key> device_keys(Section& to) {
-    return {size_key("budget", to.budget, parse_size), size_key("headroom", to.headroom, parse_size)};
+    return {size_key("budget", to.budget, parse_size), size_key("headroom", to.headroom, parse_size),
+            size_key("spill", to.spill, parse_size)};
   }
   static std::vector<Key> job_keys(Section& to) { return {size_key("limit", to.limit, parse_limit)}; }
   static std::vector<Key> group_keys(Section& to) {

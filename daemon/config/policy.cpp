@@ -22,6 +22,7 @@ DevicePolicy policy_for(const Settings& settings, const DeviceInfo& device,
     if (!match_devices(managed, section.name).contains(device.index)) continue;
     if (section.budget) chosen.budget = section.budget;
     if (section.headroom) chosen.headroom = section.headroom;
+    if (section.spill) chosen.spill = section.spill;
     chosen.origin = section.origin;
   }
   const Bytes global = device.global_bytes;
@@ -34,7 +35,7 @@ DevicePolicy policy_for(const Settings& settings, const DeviceInfo& device,
   if (budget > global)
     fail(chosen, fmt::format("a budget of {} is too large for {}", format_bytes(budget), of_device));
   if (budget == 0) fail(chosen, "a budget of 0 would grant nothing; leave the device out instead");
-  return {.budget = budget, .usable = global - headroom};
+  return {.budget = budget, .usable = global - headroom, .spill = chosen.spill.value_or(Size{}).of(budget)};
 }
 
 std::map<std::uint32_t, Section> by_id(const std::vector<Section>& sections, const char* kind,

@@ -12,6 +12,7 @@ namespace gb {
 struct DevicePolicy {
   Bytes budget = 0;
   Bytes usable = 0;  // global memory less headroom
+  Bytes spill = 0;
 };
 
 struct Policy {

@@ -22,6 +22,7 @@ struct Section {
   std::string origin;  // "FILE:LINE", for messages
   std::optional<Size> budget;
   std::optional<Size> headroom;
+  std::optional<Size> spill;
   std::optional<Size> limit;
   std::optional<Size> guarantee;
   std::optional<Size> max_reserve;

@@ -1,27 +1,50 @@
 #include "daemon/device/device.hpp"
 
-#include <spdlog/spdlog.h>
+#include <zlib.h>
+
+#include "kernels/opencl/identity.hpp"
+#include "proto/wire/copy.hpp"
 
 namespace gb {
+namespace {
+
+// Below this, pinning would cost more than it saves.
+constexpr Bytes min_pinned_transfer = 4 * mib;
+
+// About 1% of a GPU at most, which the default headroom covers.
+std::size_t max_pinned_windows(const DeviceInfo& device) {
+  return device.type == DeviceType::cpu
+             ? 0
+             : std::clamp<std::size_t>(device.global_bytes / 100 / window_bytes, 1, 4);
+}
+
+}  // namespace
 
 Device::Device(asio::io_context& io, cl_device_id id, DeviceInfo info)
-    : io_(&io), id_(id), info_(std::move(info)), idle_timer_(io) {}
+    : io_(&io), id_(id), info_(std::move(info)), idle_timer_(io) {
+  const bool imports =
+      cl::query_text(clGetDeviceInfo, id, CL_DEVICE_EXTENSIONS).find("cl_khr_external_memory_opaque_fd") !=
+      std::string::npos;
+  if (imports && info_.vendor_id == nvidia_vendor_id) cuda_device_ = CudaMemory::find_device(info_);
+  if (cuda_device_) shared_medium_ = Medium::exported;
+  if (info_.type == DeviceType::cpu) shared_medium_ = Medium::host_memory;
+  info_.attachable = shared_medium_ != Medium::plain;
+}
 
 // A few milliseconds of work.
 Bytes Device::chunk_bytes() const {
   return info_.type == DeviceType::cpu ? 16 * mib : gib;
 }
 
-Task<> Device::run(std::function<void(const cl::Kernels&)> work) {
+Task<> Device::run(std::function<void(Open&)> work) {
   co_await run_on(worker_, [&] {
-    if (!kernels_) kernels_.emplace(id_);
-    work(*kernels_);
+    work(context_ ? *context_ : context_.emplace(id_, max_pinned_windows(info_), pinned_bytes_));
   });
   open_ = true;
 }
 
 Task<> Device::open() {
-  co_await run([](const cl::Kernels&) {});
+  co_await run([](Open&) {});
   arm_idle_timer();
 }
 
@@ -44,62 +67,117 @@ void Device::arm_idle_timer() {
   if (stopped_ || held_ != 0 || idle_time_ > year) return;
   idle_timer_.expires_after(std::chrono::milliseconds(idle_time_));
   idle_timer_.async_wait([this](const boost::system::error_code& cancelled) {
-    if (cancelled || held_ != 0 || !std::exchange(open_, false)) return;
-    spdlog::debug("closing an idle context: device={}", info_.index);
-    asio::post(worker_, [this] { kernels_.reset(); });
+    if (!cancelled && held_ == 0 && std::exchange(open_, false))
+      asio::post(worker_, [this] { context_.reset(); });
   });
 }
 
-Task<std::unique_ptr<Backing>> Device::create(Bytes size, std::function<void()> check) {
-  held_ += info_.cost(size);
-  recent_peak_ = std::max(recent_peak_, held_);
-  auto backing = std::make_unique<Backing>();
+Task<Device::BackingPtr> Device::in_chunks(BackingPtr backing, Bytes size, Bytes chunk, Check check,
+                                           std::function<void(Open&, Backing&, Bytes, Bytes)> work) {
   std::exception_ptr failure;
   try {
-    for (Bytes begin = 0; begin < size; begin += chunk_bytes()) {
+    for (Bytes begin = 0; begin < size; begin += chunk) {
       check();
-      co_await run([&](const cl::Kernels& kernels) {
-        if (begin == 0) backing->memory = kernels.context().allocate(size);
-        kernels.fill(backing->memory.get(), begin, std::min(size, begin + chunk_bytes()), 0);
-      });
+      co_await run([&](Open& context) { work(context, *backing, begin, std::min(size, begin + chunk)); });
     }
     co_return backing;
   } catch (...) {
     failure = std::current_exception();
   }
-  destroy(std::move(backing), size, [] {});
+  destroy(std::move(backing));
   co_await drain();
   std::rethrow_exception(failure);
 }
 
-void Device::destroy(std::unique_ptr<Backing> backing, Bytes size, std::function<void()> then) {
-  asio::post(worker_, [this, size, backing = std::move(backing), then = std::move(then),
+Task<Device::BackingPtr> Device::create(Medium medium, Bytes size, Check check) {
+  auto backing = std::make_unique<Backing>();
+  backing->medium = medium;
+  backing->size = size = extent(medium, size);
+  if (medium == Medium::spilled) {
+    backing->mapping = Mapping::in_huge_pages(size);
+    co_return backing;
+  }
+  held_ += cost_of(*backing);
+  recent_peak_ = std::max(recent_peak_, held_);
+  co_return co_await in_chunks(std::move(backing), size, chunk_bytes(), std::move(check),
+                               [this](Open& context, Backing& made, Bytes begin, Bytes end) {
+                                 if (begin == 0) made.allocate(context.kernels.context(), cuda_device_);
+                                 made.commit(context.kernels, begin, end);
+                               });
+}
+
+// Through a pinned window if there is one to be had: the driver's own staging uses a single core.
+void Device::Open::move(const Backing& from, const Backing& to, Bytes begin, Bytes end) {
+  const bool to_host = to.medium == Medium::spilled;
+  const std::span<std::byte> host = (to_host ? to : from).mapping.bytes().subspan(begin, end - begin);
+  if (!staging) staging = std::make_shared<Mapping>(Mapping::in_huge_pages(window_bytes));
+  const bool is_staged = host.size() >= min_pinned_transfer && pins.pin(staging);
+  const std::span<std::byte> near = is_staged ? staging->bytes().first(host.size()) : host;
+  if (to_host) {
+    kernels.context().read(from.memory.get(), begin, near);
+    if (is_staged) copy_in_parallel(near, host.data());
+  } else {
+    if (is_staged) copy_in_parallel(host, near.data());
+    kernels.context().write(to.memory.get(), begin, near);
+  }
+}
+
+Task<Device::BackingPtr> Device::copy_to(Medium medium, const Backing& from, Bytes size, Check check) {
+  BackingPtr to = co_await create(medium, size, check);
+  co_return co_await in_chunks(std::move(to), size, std::min(chunk_bytes(), window_bytes), std::move(check),
+                               [&from](Open& context, Backing& copy, Bytes begin, Bytes end) {
+                                 context.move(from, copy, begin, end);
+                               });
+}
+
+void Device::destroy(BackingPtr backing, std::function<void()> then) {
+  const Bytes cost = cost_of(*backing);
+  asio::post(worker_, [this, cost, backing = std::move(backing), then = std::move(then),
                        busy = asio::make_work_guard(*io_)]() mutable {
     backing.reset();
-    asio::post(*io_, [this, size, then = std::move(then)] {
-      held_ -= info_.cost(size);
+    asio::post(*io_, [this, cost, then = std::move(then)] {
+      held_ -= cost;
       arm_idle_timer();
       then();
     });
   });
 }
 
-Task<> Device::read(const Backing& backing, Bytes offset, std::span<std::byte> to) {
-  co_await run([&](const cl::Kernels& kernels) { kernels.context().read(backing.memory.get(), offset, to); });
+Task<> Device::transfer(const Backing& backing, Bytes offset, bool write, const WindowRef& window,
+                        std::span<std::byte> bytes) {
+  if (backing.medium == Medium::spilled) {
+    const std::span<std::byte> stored = backing.mapping.bytes().subspan(offset, bytes.size());
+    co_return co_await run_on(
+        worker_, [&] { copy_in_parallel(write ? bytes : stored, (write ? stored : bytes).data()); });
+  }
+  co_await run([&](Open& context) {
+    if (bytes.size() >= min_pinned_transfer) context.pins.pin(window);
+    if (write) return context.kernels.context().write(backing.memory.get(), offset, bytes);
+    context.kernels.context().read(backing.memory.get(), offset, bytes);
+  });
 }
 
-Task<> Device::write(const Backing& backing, Bytes offset, std::span<const std::byte> from) {
-  co_await run(
-      [&](const cl::Kernels& kernels) { kernels.context().write(backing.memory.get(), offset, from); });
+void Device::forget(const WindowRef& window) {
+  asio::post(worker_, [this, window] {
+    if (context_) context_->pins.unpin(window.get());
+  });
 }
 
-Task<std::uint32_t> Device::checksum(const Backing& backing, Bytes size, std::function<void()> check) {
+Task<std::uint32_t> Device::checksum(const Backing& backing, Bytes size, Check check) {
+  const bool on_host = backing.medium == Medium::spilled;
+  const Bytes chunk = on_host ? 16 * mib : chunk_bytes();
   std::uint32_t crc = 0;
-  for (Bytes begin = 0; begin < size; begin += chunk_bytes()) {
+  for (Bytes begin = 0; begin < size; begin += chunk) {
     check();
-    co_await run([&](const cl::Kernels& kernels) {
-      crc = kernels.checksum(backing.memory.get(), begin, std::min(size, begin + chunk_bytes()), crc);
-    });
+    const Bytes end = std::min(size, begin + chunk);
+    if (on_host) {
+      const auto* bytes = reinterpret_cast<const Bytef*>(backing.mapping.bytes().data());
+      co_await run_on(worker_,
+                      [&] { crc = static_cast<std::uint32_t>(crc32_z(crc, bytes + begin, end - begin)); });
+    } else {
+      co_await run(
+          [&](Open& context) { crc = context.kernels.checksum(backing.memory.get(), begin, end, crc); });
+    }
   }
   co_return crc;
 }

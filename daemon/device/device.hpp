@@ -5,57 +5,88 @@
 #include <optional>
 
 #include "daemon/async/asio.hpp"
-#include "kernels/opencl/kernels.hpp"
-#include "proto/model/device.hpp"
+#include "daemon/device/backing.hpp"
+#include "daemon/device/pins.hpp"
 
 namespace gb {
 
-// A buffer's memory on the device. It is made and destroyed on the worker.
-struct Backing {
-  cl::Memory memory;
-};
-
 class Device {
  public:
+  // Called between chunks. It may throw to give up.
+  using Check = std::function<void()>;
+  using BackingPtr = std::unique_ptr<Backing>;
+
   Device(asio::io_context& io, cl_device_id id, DeviceInfo info);
 
   [[nodiscard]] const DeviceInfo& info() const { return info_; }
+  // What backs a buffer that others can attach; plain if they cannot.
+  [[nodiscard]] Medium shared_medium() const { return shared_medium_; }
+  // The size of the backing for a buffer of this size.
+  static Bytes extent(Medium medium, Bytes size) {
+    return medium == Medium::exported ? round_up(size, CudaMemory::granule) : size;
+  }
+
   [[nodiscard]] bool is_open() const { return open_; }
   // The context closes after this long with no buffer, and opens again on demand.
   void set_idle_time(Millis time);
   Task<> open();
   void stop();
 
-  // The memory is committed and zeroed. `check` is called between chunks, and may throw to give up.
-  Task<std::unique_ptr<Backing>> create(Bytes size, std::function<void()> check);
-  // `then` runs once the driver has the memory back.
-  void destroy(std::unique_ptr<Backing> backing, Bytes size, std::function<void()> then);
+  // On the device, the memory is committed and zeroed.
+  Task<BackingPtr> create(Medium medium, Bytes size, Check check);
+  // The first `size` bytes in another medium, of which one is `spilled`.
+  Task<BackingPtr> copy_to(Medium medium, const Backing& from, Bytes size, Check check);
+  // `then` runs once the memory is back.
+  void destroy(BackingPtr backing, std::function<void()> then = [] {});
   // Returns when everything that was handed to the worker before is done.
   Task<> drain();
 
-  Task<> read(const Backing& backing, Bytes offset, std::span<std::byte> to);
-  Task<> write(const Backing& backing, Bytes offset, std::span<const std::byte> from);
-  Task<std::uint32_t> checksum(const Backing& backing, Bytes size, std::function<void()> check);
+  // `bytes` lie in `window`, which may stay pinned until it is forgotten.
+  Task<> transfer(const Backing& backing, Bytes offset, bool write, const WindowRef& window,
+                  std::span<std::byte> bytes);
+  void forget(const WindowRef& window);
+  [[nodiscard]] Bytes pinned_bytes() const { return pinned_bytes_; }
+  Task<std::uint32_t> checksum(const Backing& backing, Bytes size, Check check);
 
   // The most that buffers took of the device since the last restart_peak().
   [[nodiscard]] Bytes recent_peak() const { return recent_peak_; }
   void restart_peak() { recent_peak_ = held_; }
 
  private:
-  Task<> run(std::function<void(const cl::Kernels&)> work);
+  // What the worker has while the context is open.
+  struct Open {
+    Open(cl_device_id id, std::size_t max_pinned, std::atomic<Bytes>& pinned_bytes)
+        : kernels(id), pins(kernels.context(), max_pinned, pinned_bytes) {}
+    void move(const Backing& from, const Backing& to, Bytes begin, Bytes end);
+
+    cl::Kernels kernels;
+    WindowRef staging;  // for spilling
+    Pins pins;
+  };
+
+  Task<> run(std::function<void(Open&)> work);
+  // Destroys the backing if that fails.
+  Task<BackingPtr> in_chunks(BackingPtr backing, Bytes size, Bytes chunk, Check check,
+                             std::function<void(Open&, Backing&, Bytes, Bytes)> work);
   void arm_idle_timer();
   [[nodiscard]] Bytes chunk_bytes() const;
+  [[nodiscard]] Bytes cost_of(const Backing& backing) const {
+    return backing.medium == Medium::spilled ? 0 : info_.cost(backing.size);
+  }
 
   asio::io_context* io_;
   cl_device_id id_;
   DeviceInfo info_;
+  std::optional<cuda::Device> cuda_device_;
+  Medium shared_medium_ = Medium::plain;
   bool open_ = false;
   bool stopped_ = false;
   Bytes held_ = 0;
   Bytes recent_peak_ = 0;
   Millis idle_time_ = forever;
   asio::steady_timer idle_timer_;
-  std::optional<cl::Kernels> kernels_;  // the worker's
+  std::atomic<Bytes> pinned_bytes_ = 0;
+  std::optional<Open> context_;  // the worker's
   asio::thread_pool worker_{1};
 };
 

@@ -12,6 +12,7 @@ struct Option {
   DeviceIndex device = 0;
   Bytes size = 0;
   Bytes context_bytes = 0;  // what its context will take from the device on top
+  Bytes granule = 1;        // what the size is rounded up to, before the device's own rounding
 };
 
 struct Ask {
@@ -25,9 +26,17 @@ struct Ask {
     return purpose == Purpose::reservation ? Column::floor : Column::charged;
   }
 
+  [[nodiscard]] DeviceSet devices() const {
+    DeviceSet all;
+    for (const Option& option : options) all.insert(option.device);
+    return all;
+  }
+
   // Capped far above any device, so that no sum of charges can wrap.
   [[nodiscard]] Bytes cost(const Option& option, const Card& card) const {
-    return std::min(purpose == Purpose::use ? card.info.cost(option.size) : option.size, Bytes{1} << 61U);
+    return std::min(
+        purpose == Purpose::use ? card.info.cost(round_up(option.size, option.granule)) : option.size,
+        Bytes{1} << 61U);
   }
 };
 

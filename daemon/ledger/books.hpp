@@ -30,6 +30,7 @@ class Charge {
   }
   ~Charge() { shrink_to(0); }
 
+  [[nodiscard]] const PartyRef& party() const { return party_; }
   [[nodiscard]] DeviceIndex device() const { return device_; }
   [[nodiscard]] Bytes bytes() const { return bytes_; }
   [[nodiscard]] Bytes used_bytes() const { return used_; }

@@ -13,8 +13,15 @@ struct Decision {
   Verdict<Grant> verdict;
 };
 
+struct SpillArea {
+  Bytes room = 0;
+  std::vector<const Charge*> candidates;  // those that could move, the least recently used first
+};
+
 class Ledger {
  public:
+  using Victims = std::vector<const Charge*>;
+
   // `wake` says that settle() has work to do. It may be called from any refund, so it must only take note.
   explicit Ledger(std::span<const DeviceInfo> devices, std::function<void()> wake = [] {});
 
@@ -40,6 +47,11 @@ class Ledger {
   // After ceilings or guarantees changed: the next settle() looks at every waiter again.
   void review();
 
+  // The charges whose refund would let a newcomer, or the waiter with this ticket, be granted; none that
+  // is needless. Empty if spilling cannot do it.
+  [[nodiscard]] Victims plan_spill(const Ask& ask, std::optional<Ticket> ticket,
+                                   const std::function<SpillArea(DeviceIndex)>& area_on) const;
+
  private:
   // Either the options to grant, or what is in the way and the queues to wait in.
   struct Assessment {
@@ -57,6 +69,8 @@ class Ledger {
   [[nodiscard]] Refusal refusal(const Ask& ask, Obstacle obstacle, Reason reason, Ticket ticket) const;
   Grant grant(const Ask& ask, std::span<const Option> chosen, Ticket ticket);
   void unsettle();
+  [[nodiscard]] std::optional<Victims> plan_spill(const Ask& ask, const Option& option, Ticket ticket,
+                                                  const SpillArea& area) const;
 
   bool serve(Ticket ticket, std::vector<Decision>& decisions);
   void review_all(std::vector<Decision>& decisions);

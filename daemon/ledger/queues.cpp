@@ -68,6 +68,12 @@ std::optional<Ticket> Queues::head(const Gate& gate) const {
   return *queue->second.begin();
 }
 
+std::set<Ticket> Queues::heads() const {
+  std::set<Ticket> tickets;
+  for (const auto& [gate, queue] : queues_) tickets.insert(*queue.begin());
+  return tickets;
+}
+
 std::size_t Queues::place(Ticket ticket) const {
   std::size_t best = waiters_.size();
   for (const Gate& gate : waiters_.at(ticket).gates) {

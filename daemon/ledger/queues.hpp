@@ -37,6 +37,7 @@ class Queues {
   [[nodiscard]] const std::map<Ticket, Waiter>& waiters() const { return waiters_; }
   [[nodiscard]] bool any_on(DeviceIndex device) const { return options_on_[device] != 0; }
   [[nodiscard]] std::optional<Ticket> head(const Gate& gate) const;
+  [[nodiscard]] std::set<Ticket> heads() const;
   [[nodiscard]] std::size_t place(Ticket ticket) const;
 
   // An account's figures moved. Its queues' heads deserve another look if that `eased` things.

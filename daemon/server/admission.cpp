@@ -5,12 +5,6 @@ namespace {
 
 constexpr Millis progress_interval = 500;
 
-DeviceSet devices_of(const Ask& ask) {
-  DeviceSet devices;
-  for (const Option& option : ask.options) devices.insert(option.device);
-  return devices;
-}
-
 }  // namespace
 
 std::optional<Grant> Admission::try_now(const Ask& ask) {
@@ -20,22 +14,28 @@ std::optional<Grant> Admission::try_now(const Ask& ask) {
     if (std::optional<Grant> grant = ledger_->try_admit(ask)) return grant;
   }
   holders_->reap_detached();
-  creditors_->sweep(devices_of(ask));
+  creditors_->sweep(ask.devices());
   settle();
   return ledger_->try_admit(ask);
 }
 
 Task<Verdict<Grant>> Admission::obtain(const Ask& ask, const Patience& patience) {
   if (std::optional<Grant> grant = try_now(ask)) co_return std::move(*grant);
+  std::optional<Grant> after_spilling = co_await residency_->make_room(ask, [&] { return try_now(ask); });
+  if (after_spilling) co_return std::move(*after_spilling);
   Wait& wait = *patience.wait;
-  if (wait.is_over()) co_return ledger_->why_not(ask);
+  if (wait.is_over()) {
+    Refusal refusal = ledger_->why_not(ask);
+    refusal.spill = residency_->why_not(ask);
+    co_return refusal;
+  }
 
   const Lease lease = users_->lease(patience.process->user, {Resource::waiters});
   Verdict<Ticket> ticket = ledger_->enqueue(ask);
   if (!ticket) co_return std::move(ticket.refusal());
   Waiting waiting{&patience};
   waiting_[*ticket] = &waiting;
-  creditors_->sweep(devices_of(ask));  // now that somebody waits, this asks each holder to ring
+  creditors_->sweep(ask.devices());  // now that somebody waits, this asks each holder to ring
   settle();
 
   while (!waiting.verdict && !wait.is_over() && !(patience.is_moot && patience.is_moot())) {

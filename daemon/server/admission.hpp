@@ -1,7 +1,8 @@
 // Puts requests to the ledger, with what the ledger cannot do for itself: taking unspent credit back
-// before anyone is refused or queued, keeping the time, and waking those whose turn has come.
+// before anyone is refused or queued, spilling, keeping the time, and waking those whose turn has come.
 #pragma once
 
+#include "daemon/buffers/residency.hpp"
 #include "daemon/server/holders.hpp"
 
 namespace gb {
@@ -21,8 +22,12 @@ class Admission {
     std::optional<Verdict<Grant>> verdict;
   };
 
-  Admission(Ledger& ledger, Creditors& creditors, Holders& holders, Users& users)
-      : ledger_(&ledger), creditors_(&creditors), holders_(&holders), users_(&users) {}
+  Admission(Ledger& ledger, Creditors& creditors, Holders& holders, Users& users, Residency& residency)
+      : ledger_(&ledger),
+        creditors_(&creditors),
+        holders_(&holders),
+        users_(&users),
+        residency_(&residency) {}
 
   std::optional<Grant> try_now(const Ask& ask);
   Task<Verdict<Grant>> obtain(const Ask& ask, const Patience& patience);
@@ -36,6 +41,7 @@ class Admission {
   Creditors* creditors_;
   Holders* holders_;
   Users* users_;
+  Residency* residency_;
   std::map<Ticket, Waiting*> waiting_;
 };
 

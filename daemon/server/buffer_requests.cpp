@@ -1,4 +1,4 @@
-// Requests about the daemon's own buffers.
+// Requests that make, find and let go of the daemon's own buffers.
 #include <fmt/format.h>
 
 #include "daemon/server/requests.hpp"
@@ -8,16 +8,7 @@
 
 namespace gb {
 
-// Shared memory that a connection's transfers pass through. The client can change its contents at any
-// time, and nothing else about it.
-struct Window {
-  Mapping mapping;
-  Lease lease;
-};
-
 namespace {
-
-constexpr Bytes window_bytes = 16 * mib;
 
 // NAME is the caller's own, and USER/NAME is anyone's.
 BufferRef find_named(const Call& call, std::string_view path) {
@@ -44,10 +35,19 @@ Task<BufferRef> find_ready(const Call& call, const std::string& path) {
   }
 }
 
-Task<BufferRef> find_existing(const Call& call, const std::string& path) {
-  BufferRef buffer = co_await find_ready(call, path);
-  if (!buffer) throw Error(Cause::not_found, "there is no buffer named " + quote(path));
-  co_return buffer;
+Task<BufferRef> find_existing(const Call& call, const pb::Named& named) {
+  Wait wait(*call.service().io, named.wait_ms());
+  wait.join(call.service().store.names_changed());
+  wait.join(call.connection().state().waits);
+  while (true) {
+    if (BufferRef buffer = co_await find_ready(call, named.name())) co_return buffer;
+    if (wait.is_over()) {
+      throw Error(Cause::not_found,
+                  "there is no buffer named " + quote(named.name()) +
+                      (named.wait_ms() != 0 ? " after " + format_time(wait.elapsed()) : ""));
+    }
+    co_await wait.sleep();
+  }
 }
 
 void reply_with_handle(const Call& call, const BufferRef& buffer, Lease lease, bool existed) {
@@ -81,27 +81,33 @@ Task<Sharing> sharing_of(const Call& call, const pb::Allocate& request) {
   co_return sharing;
 }
 
+// Each such buffer keeps a descriptor open, and a user must be left enough to connect and free them.
+bool is_to_be_attachable(const Call& call, const pb::Allocate& request) {
+  return request.attachable() ||
+         (!request.name().empty() &&
+          call.service().users.has_plenty(*call.process().user, Resource::descriptors));
+}
+
 BufferRef add_buffer(const Call& call, const pb::Allocate& request, const Ask& ask, Charge charge,
-                     Sharing sharing) {
+                     Sharing sharing, bool attachable) {
   Service& service = call.service();
   const UserRef& user = call.process().user;
-  Lease lease = request.name().empty() ? service.users.lease(user, {Resource::buffers})
-                                       : service.users.lease(user, {Resource::buffers, Resource::names});
-  const DeviceIndex device = charge.device();
+  Device& device = service.devices.at(charge.device());
+  const Medium medium = attachable ? device.shared_medium() : Medium::plain;
+  std::vector resources{Resource::buffers};
+  if (!request.name().empty()) resources.push_back(Resource::names);
+  if (medium != Medium::plain) resources.push_back(Resource::descriptors);
   return service.store.add({.name = request.name(),
                             .uid = user->uid,
                             .user = user->name(),
                             .sharing = std::move(sharing),
-                            .size = std::ranges::find(ask.options, device, &Option::device)->size,
-                            .device = &service.devices.at(device),
+                            .size = std::ranges::find(ask.options, charge.device(), &Option::device)->size,
+                            .device = &device,
+                            .medium = medium,
+                            .spillable = request.spillable(),
+                            .payer = ask.party,
                             .charge = std::move(charge),
-                            .lease = std::make_shared<Lease>(std::move(lease))});
-}
-
-BufferRef buffer_of(const Call& call, std::uint64_t handle) {
-  BufferRef buffer = call.claim(handle).buffer;
-  if (!buffer) throw Error(Cause::invalid, fmt::format("handle {} is a reservation, not a buffer", handle));
-  return buffer;
+                            .lease = std::make_shared<Lease>(service.users.lease(user, resources))});
 }
 
 // Returns once the bytes are back, if this was the last reference.
@@ -116,11 +122,16 @@ Task<> let_go(BufferRef buffer) {
 Task<> allocate(Call call, pb::Allocate request) {
   Service& service = call.service();
   const std::string& name = request.name();
-  if (!name.empty() || request.keep()) check_buffer_name(name);
+  const bool is_kept = request.lifetime() != pb::Allocate::HANDLES;
+  if (!name.empty() || is_kept) check_buffer_name(name);
   Ask ask = call.ask(request.demand(), call.job(), call.holder().process->party, Purpose::use);
   ask.on_each = false;
   ask.one_buffer = true;
   check_not_empty(ask);
+  const bool attachable = is_to_be_attachable(call, request);
+  for (Option& option : ask.options) {
+    if (attachable) option.granule = Device::extent(service.devices.at(option.device).shared_medium(), 1);
+  }
   Lease lease = service.users.lease(call.process().user, {Resource::handles});
   const Sharing sharing = co_await sharing_of(call, request);
 
@@ -138,21 +149,22 @@ Task<> allocate(Call call, pb::Allocate request) {
     Verdict<Grant> verdict = co_await call.obtain(ask, request.demand(), wait, is_taken);
     if (is_taken()) continue;
     if (!verdict) co_return call.refuse(verdict.refusal(), call.job());
-    buffer = add_buffer(call, request, ask, std::move(verdict->charges.front()), sharing);
+    buffer = add_buffer(call, request, ask, std::move(verdict->charges.front()), sharing, attachable);
   }
 
-  buffer->backing = co_await buffer->device->create(buffer->size, [&] { call.check_wanted(); });
+  buffer->backing =
+      co_await buffer->device->create(buffer->medium, buffer->size, [&] { call.check_wanted(); });
   service.store.names_changed().wake_all();
-  if (request.keep()) {
+  if (is_kept) {
     std::string& label = call.process().kept_label;
     label = label.empty() ? "buffer " + quote(name) : "buffers of " + call.process().command;
-    service.store.keep(buffer);
+    service.store.keep(buffer, request.lifetime() == pb::Allocate::JOB ? call.job().id : 0);
   }
   reply_with_handle(call, buffer, std::move(lease), false);
 }
 
 Task<> open_buffer(Call call, pb::Named request) {
-  const BufferRef buffer = co_await find_existing(call, request.name());
+  const BufferRef buffer = co_await find_existing(call, request);
   const Peer& peer = call.connection().peer();
   const Sharing& sharing = buffer->sharing;
   if (buffer->uid != peer.uid && !sharing.with_all && !(sharing.with_gid && peer.is_in(*sharing.with_gid))) {
@@ -163,7 +175,7 @@ Task<> open_buffer(Call call, pb::Named request) {
 }
 
 Task<> remove_buffer(Call call, pb::Named request) {
-  BufferRef buffer = co_await find_existing(call, request.name());
+  BufferRef buffer = co_await find_existing(call, request);
   const Peer& peer = call.connection().peer();
   if (buffer->uid != peer.uid && !peer.is_admin()) {
     throw Error(Cause::denied, fmt::format("{} belongs to user {}; only they or an admin may free it",
@@ -175,46 +187,11 @@ Task<> remove_buffer(Call call, pb::Named request) {
 }
 
 Task<> close_handle(Call call, std::uint64_t handle) {
-  BufferRef buffer = std::move(call.claim(handle).buffer);
+  const Claim& claim = call.claim(handle);
+  BufferRef buffer = claim.attachment ? claim.attachment->self.lock() : claim.buffer;
   call.holder().claims.erase(handle);
   co_await let_go(std::move(buffer));
   call.done();
-}
-
-void open_window(const Call& call) {
-  const Users& users = call.service().users;
-  const UserRef& user = call.holder().process->user;
-  std::shared_ptr<Window>& window = call.connection().state().window;
-  window.reset();
-  Enclosure enclosure{.lease = users.lease(user, {Resource::descriptors})};
-  Lease lease = users.lease(user, {Resource::windows});
-  enclosure.descriptor = make_sealed_memory("gpubudget-window", window_bytes);
-  window =
-      std::make_shared<Window>(Window{Mapping::shared(enclosure.descriptor, window_bytes), std::move(lease)});
-  call.number(window_bytes, std::move(enclosure));
-}
-
-Task<> transfer(Call call, pb::Transfer request) {
-  const BufferRef buffer = buffer_of(call, request.handle());
-  const std::shared_ptr<Window> window = call.connection().state().window;
-  const Bytes size = request.size_bytes();
-  if (!window || saturating_add(request.window_offset(), size) > window_bytes) {
-    throw Error(Cause::invalid, "the transfer is not inside this connection's window");
-  }
-  if (saturating_add(request.offset(), size) > buffer->size) {
-    throw Error(Cause::invalid, fmt::format("{} bytes at offset {} do not fit in a buffer of {} bytes", size,
-                                            request.offset(), buffer->size));
-  }
-  const std::span<std::byte> bytes = window->mapping.bytes().subspan(request.window_offset(), size);
-  if (size != 0 && request.write()) co_await buffer->device->write(*buffer->backing, request.offset(), bytes);
-  if (size != 0 && !request.write()) co_await buffer->device->read(*buffer->backing, request.offset(), bytes);
-  call.done();
-}
-
-Task<> checksum(Call call, std::uint64_t handle) {
-  const BufferRef buffer = buffer_of(call, handle);
-  call.number(
-      co_await buffer->device->checksum(*buffer->backing, buffer->size, [&] { call.check_wanted(); }));
 }
 
 }  // namespace gb

@@ -80,12 +80,7 @@ std::shared_ptr<Process> Holders::process_of(Connection& connection, const pb::H
   process->lease = users_->lease(process->user, {Resource::descriptors});
   if (Fd pidfd = open_pidfd(connection.socket(), peer.pid)) {
     process->pidfd.emplace(*io_, pidfd.release());
-    process->pidfd->async_wait(Descriptor::wait_read,
-                               [this, watched = std::weak_ptr(process)](const auto& cancelled) {
-                                 const auto ended = watched.lock();
-                                 while (!cancelled && ended && !ended->sessions.empty())
-                                   end(sessions_.at((*ended->sessions.begin())->id));
-                               });
+    await_death(process);
   }
   join_job(*process, peer, hello);
   if (holds) {
@@ -94,6 +89,20 @@ std::shared_ptr<Process> Holders::process_of(Connection& connection, const pb::H
     if (peer.pid != 0) holders_by_pid_[peer.pid] = process;
   }
   return process;
+}
+
+void Holders::await_death(const std::shared_ptr<Process>& process) {
+  if (!process->pidfd) return;
+  process->pidfd->async_wait(Descriptor::wait_read,
+                             [this, watched = std::weak_ptr(process)](const auto& cancelled) {
+                               const auto ended = watched.lock();
+                               if (cancelled || !ended || !ended->pidfd) return;
+                               // Asio may hand an event for a descriptor that has just closed to the next one
+                               // that is opened.
+                               if (!has_ended(ended->pidfd->native_handle())) return await_death(ended);
+                               while (!ended->sessions.empty())
+                                 end(sessions_.at((*ended->sessions.begin())->id));
+                             });
 }
 
 void Holders::join_job(Process& process, const Peer& peer, const pb::Hello& hello) {

@@ -27,6 +27,7 @@ struct Process {
 // What a handle stands for.
 struct Claim {
   BufferRef buffer;
+  Pin attachment;
   Grant reservation;
   Lease lease;
 };
@@ -72,6 +73,7 @@ class Holders {
 
  private:
   std::shared_ptr<Process> process_of(Connection& connection, const pb::Hello& hello);
+  void await_death(const std::shared_ptr<Process>& process);
   void join_job(Process& process, const Peer& peer, const pb::Hello& hello);
   void publish_ceilings(const Session& session) const;
   void end_if_gone(std::vector<SessionRef> sessions);

@@ -60,7 +60,11 @@ JobRef Jobs::open(const UserRef& user, std::uint32_t pid, std::vector<std::uint3
     party->gids = std::move(gids);
     users_->enrol(*party);
   }
-  const auto forget = [this](Job* job) { jobs_.erase(std::unique_ptr<Job>(job)->id); };
+  const auto forget = [this, id](const Job* job) {
+    jobs_.erase(id);
+    on_end(id);
+    delete job;
+  };
   JobRef job(new Job{.id = id,
                      .user = user,
                      .parent = std::move(parent),

@@ -70,6 +70,8 @@ class Jobs {
   // After the policy changed, and the users have taken it in.
   void apply_policy();
 
+  std::function<void(std::uint64_t id)> on_end = [](std::uint64_t) {};
+
  private:
   void apply_policy(const Job& job);
 

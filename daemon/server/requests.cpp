@@ -9,7 +9,7 @@ namespace gb {
 namespace {
 
 // An older daemon ignores a new field in silence, so a client looks here before it relies on one.
-constexpr std::array capabilities{"buffers", "credit", "jobs", "wait"};
+constexpr std::array capabilities{"attach", "buffers", "credit", "jobs", "spill", "wait"};
 
 void greet(const Call& call, const pb::Hello& hello) {
   Service& service = call.service();
@@ -49,12 +49,12 @@ void greet(const Call& call, const pb::Hello& hello) {
 // The reply waits until the driver has the session's buffers back.
 Task<> say_goodbye(Call call) {
   Service& service = call.service();
-  std::set<Device*> devices;
-  for (const auto& [handle, claim] : call.session().claims) {
-    if (claim.buffer && claim.buffer.use_count() == 1) devices.insert(claim.buffer->device);
-  }
+  const std::size_t buffers_before = service.store.buffers().size();
+  (void)call.session();
   service.holders.end(call.connection().state().session, &call.connection());
-  for (Device* device : devices) co_await device->drain();
+  if (service.store.buffers().size() != buffers_before) {
+    for (auto& [index, device] : service.devices) co_await device.drain();
+  }
   call.done();
 }
 
@@ -90,6 +90,8 @@ void route(const Call& call, const pb::Request& request) {
       return call.defer(transfer(call, request.transfer()));
     case pb::Request::kChecksum:
       return call.defer(checksum(call, request.checksum().handle()));
+    case pb::Request::kAttach:
+      return call.defer(attach(call, request.attach().handle()));
     case pb::Request::kOpenJob:
       return call.defer(open_job(call, request.open_job()));
     case pb::Request::kWatch:

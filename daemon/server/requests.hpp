@@ -20,6 +20,9 @@ Task<> allocate(Call call, pb::Allocate request);
 Task<> open_buffer(Call call, pb::Named request);
 Task<> remove_buffer(Call call, pb::Named request);
 Task<> close_handle(Call call, std::uint64_t handle);
+
+// transfer_requests.cpp
+Task<> attach(Call call, std::uint64_t handle);
 void open_window(const Call& call);
 Task<> transfer(Call call, pb::Transfer request);
 Task<> checksum(Call call, std::uint64_t handle);

@@ -61,7 +61,10 @@ class Server {
 
   Task<> follow_lifeline() {
     lifeline_.assign(command_line_->lifeline);
-    if (send(lifeline_.native_handle(), "!", 1, MSG_NOSIGNAL) == 1) co_await until_readable(lifeline_);
+    char byte = '!';
+    send(lifeline_.native_handle(), &byte, 1, MSG_NOSIGNAL);
+    while (!stopped_ && recv(lifeline_.native_handle(), &byte, 1, MSG_DONTWAIT) < 0 && errno == EAGAIN)
+      co_await until_readable(lifeline_);
     kill(getpid(), SIGTERM);
   }
 
@@ -135,8 +138,11 @@ class Server {
       }
       co_await wait.sleep(round_interval);
       service_.holders.look_for_execs();
-      if (!service_.ledger.queues().waiters().empty())
+      if (!service_.ledger.queues().waiters().empty()) {
         service_.creditors.sweep(service_.ledger.books().devices());
+        spawn(io_, service_.residency.relieve_waiters(),
+              [](const std::exception_ptr&) {});  // the next round tries again
+      }
       co_await service_.survey.refresh();
     }
   }
@@ -195,6 +201,7 @@ class Server {
     stopping_.cancel_all();
     for (Connection* connection : connections_) connection->close();
     service_.holders.end_all();
+    service_.residency.stop();
     service_.store.clear();
     for (auto& [index, device] : service_.devices) device.stop();
   }

@@ -19,6 +19,7 @@ Service::Service(asio::io_context& context, const cl::Discovery& discovery,
       ledger(managed, [this] { asio::post(*io, [this] { admission.settle(); }); }),
       devices(make_devices(context, discovery, managed)) {
   holders.on_departure = [this](std::uint32_t pid) { survey.forget(pid); };
+  jobs.on_end = [this](std::uint64_t job) { store.end_job(job); };
   adopt(std::move(first_policy));
 }
 
@@ -28,6 +29,7 @@ void Service::adopt(Policy new_policy) {
   creditors.sweep(ledger.books().devices());
   for (auto& [index, device] : devices) {
     ledger.books().set_budget(index, policy.devices.at(index).budget, policy.devices.at(index).usable);
+    residency.set_limit(index, policy.devices.at(index).spill);
     device.set_idle_time(policy.settings.context_idle);
   }
   users.apply_policy();

@@ -23,8 +23,9 @@ struct Service {
   Creditors creditors{ledger};
   Devices devices;
   Store store;
+  Residency residency{*io, ledger, store};
   Holders holders{*io, ledger.books(), users, jobs, creditors};
-  Admission admission{ledger, creditors, holders, users};
+  Admission admission{ledger, creditors, holders, users, residency};
   Survey survey{ledger.books(), devices, holders, users};
   RefusalLog refusals;
 };

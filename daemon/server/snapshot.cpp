@@ -27,6 +27,10 @@ void add_device(const Service& service, const Device& device, pb::Snapshot::Devi
   out.set_reserved_bytes(account.reserved());
   out.set_available_bytes(service.ledger.available(machine, info.index));
   out.set_peak_bytes(account.peak);
+  out.set_spilled_bytes(service.residency.spilled_bytes(info.index));
+  out.set_spill_limit_bytes(service.residency.limit(info.index));
+  out.set_pinned_bytes(device.pinned_bytes());
+  out.set_attachable(info.attachable);
   out.set_context_open(device.is_open());
   const Survey::Findings* findings = service.survey.findings(info.index);
   if (findings == nullptr) return;
@@ -95,12 +99,16 @@ void add_accounts(const Service& service, DeviceIndex device, pb::Snapshot& out)
   for (const auto& [gid, group] : service.users.groups()) fill(*out.add_groups(), *group, device);
 }
 
-void add_buffer(const Buffer& buffer, pb::Snapshot::Buffer& row) {
+void add_buffer(const Buffer& buffer, std::uint32_t attachments, pb::Snapshot::Buffer& row) {
   row.set_name(buffer.name);
   row.set_user(buffer.user);
   row.set_device(buffer.device->info().index);
   row.set_size_bytes(buffer.size);
-  row.set_resident(true);
+  row.set_resident(!buffer.is_spilled());
+  row.set_spillable(buffer.spillable);
+  row.set_attachable(buffer.medium != Medium::plain);
+  row.set_attachments(attachments);
+  if (buffer.kept_for != 0) row.set_job(buffer.kept_for);
   if (!buffer.sharing.text.empty()) row.set_shared_with(buffer.sharing.text);
 }
 
@@ -127,8 +135,12 @@ void take_snapshot(Service& service, pb::Snapshot& out) {
     add_holders(service, index, out);
     add_accounts(service, index, out);
   }
+  std::map<const Buffer*, std::uint32_t> attachments;
+  for (const auto& [id, session] : service.holders.sessions()) {
+    for (const auto& [handle, claim] : session->claims) ++attachments[claim.attachment.get()];
+  }
   for (const auto& [serial, buffer] : service.store.buffers()) {
-    if (buffer->is_ready()) add_buffer(*buffer, *out.add_buffers());
+    if (buffer->is_ready()) add_buffer(*buffer, attachments[buffer], *out.add_buffers());
   }
   for (const auto& [ticket, waiter] : service.ledger.queues().waiters()) {
     add_waiter(waiter, service.admission.patience_of(ticket), *out.add_waiters());

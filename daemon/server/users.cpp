@@ -28,7 +28,7 @@ Lease::~Lease() {
   for (std::size_t i = 0; user_ && i < counts_.size(); ++i) user_->in_use.at(i) -= counts_.at(i);
 }
 
-Lease Users::lease(const UserRef& user, std::initializer_list<Resource> resources) const {
+Lease Users::lease(const UserRef& user, const std::vector<Resource>& resources) const {
   Lease lease;
   lease.user_ = user;
   for (const Resource resource : resources) {
@@ -43,6 +43,11 @@ Lease Users::lease(const UserRef& user, std::initializer_list<Resource> resource
     ++lease.counts_.at(i);
   }
   return lease;
+}
+
+bool Users::has_plenty(const User& user, Resource resource) const {
+  return user.in_use.at(static_cast<std::size_t>(resource)) <
+         bound_of(policy_->settings.bounds, resource) / 2;
 }
 
 UserRef Users::get(std::uint32_t uid) {

@@ -49,7 +49,10 @@ class Users {
   [[nodiscard]] const std::map<std::uint32_t, PartyRef>& groups() const { return groups_; }
 
   // One of each resource that is listed. Throws Cause::exhausted.
-  [[nodiscard]] Lease lease(const UserRef& user, std::initializer_list<Resource> resources) const;
+  [[nodiscard]] Lease lease(const UserRef& user, const std::vector<Resource>& resources) const;
+
+  // Whether the user has less than half of their bound.
+  [[nodiscard]] bool has_plenty(const User& user, Resource resource) const;
 
   // After the policy changed.
   void apply_policy();

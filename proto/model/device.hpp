@@ -58,6 +58,7 @@ struct DeviceInfo {
   std::uint32_t vendor_id = 0;
   Bytes global_bytes = 0;
   Bytes max_alloc_bytes = 0;
+  bool attachable = false;  // whether the daemon's buffers on it can be; only the daemon knows
 
   // What an allocation takes from this device. A multiple of 2 MiB costs itself everywhere.
   [[nodiscard]] Bytes cost(Bytes size) const {

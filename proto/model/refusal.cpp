@@ -83,6 +83,10 @@ std::string describe(const Refusal& refusal) {
     text += " " + format_bytes(share.bytes) + (share.reserved ? " reserved" : "");
   }
   if (refusal.others_bytes != 0) text += ", others " + format_bytes(refusal.others_bytes);
+  if (refusal.spill == SpillState::off)
+    text += "\n  spilling would make room, but it is off (gpubudgetd --spill)";
+  if (refusal.spill == SpillState::full)
+    text += "\n  spilling would make room, but the spill area is full (gpubudgetd --spill)";
   return text;
 }
 

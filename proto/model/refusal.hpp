@@ -31,6 +31,9 @@ enum class Limit : std::uint8_t {
   max_alloc,    // the driver's single-buffer limit
 };
 
+// Why spilling did not make the room, where idle spillable buffers would have been enough.
+enum class SpillState : std::uint8_t { irrelevant, off, full };
+
 const char* name_of(Reason reason);
 const char* name_of(Limit limit);
 
@@ -55,6 +58,7 @@ struct Refusal {
   Bytes available_bytes = 0;
   std::vector<Share> holders;  // the largest few
   Bytes others_bytes = 0;      // what the rest of them hold
+  SpillState spill = SpillState::irrelevant;
 };
 
 // A headline, and indented lines for the figures and the holders. No final line end.

@@ -14,6 +14,7 @@ void encode(const DeviceInfo& device, pb::Device& out) {
   out.set_vendor_id(device.vendor_id);
   out.set_global_bytes(device.global_bytes);
   out.set_max_alloc_bytes(device.max_alloc_bytes);
+  out.set_attachable(device.attachable);
 }
 
 void encode(const Share& share, pb::Share& out) {
@@ -36,6 +37,7 @@ void encode(const Refusal& refusal, pb::Refusal& out) {
   out.set_available_bytes(refusal.available_bytes);
   for (const Share& share : refusal.holders) encode(share, *out.add_holders());
   out.set_others_bytes(refusal.others_bytes);
+  out.set_spill(static_cast<std::uint32_t>(refusal.spill));
 }
 
 }  // namespace gb

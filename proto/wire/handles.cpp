@@ -73,6 +73,12 @@ Mapping Mapping::wiped_on_fork(std::size_t size) {
   return {size, MAP_PRIVATE | MAP_ANONYMOUS, -1, MADV_WIPEONFORK};
 }
 
+Mapping Mapping::in_huge_pages(std::size_t size) {
+  Mapping mapping(size, MAP_PRIVATE | MAP_ANONYMOUS, -1, MADV_DONTFORK);
+  madvise(mapping.bytes_.data(), size, MADV_HUGEPAGE);
+  return mapping;
+}
+
 Mapping::~Mapping() {
   if (!bytes_.empty()) munmap(bytes_.data(), bytes_.size());
 }

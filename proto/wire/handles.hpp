@@ -45,6 +45,8 @@ class Mapping {
   static Mapping shared(const Fd& file, std::size_t size);
   // Zeros, and zeros again in a forked child: a way to notice a fork that needs no handler.
   static Mapping wiped_on_fork(std::size_t size);
+  // Private zeros, in huge pages where the kernel has them: faults would otherwise outweigh a copy.
+  static Mapping in_huge_pages(std::size_t size);
 
   Mapping(Mapping&& other) noexcept : bytes_(std::exchange(other.bytes_, {})) {}
   Mapping& operator=(Mapping other) noexcept {

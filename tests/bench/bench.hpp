@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "proto/model/quantity.hpp"
+#include "proto/model/device.hpp"
 #include "tests/support/child.hpp"
 
 namespace gb::bench {
@@ -42,6 +42,11 @@ void compare(const std::string& name, const std::string& target, int turns,
 void report(const std::string& name, const std::string& target, const std::string& figure);
 std::string format_seconds(Seconds time);
 
+// A CPU device is given a sixteenth of each size.
+inline Bytes unit_for(const DeviceInfo& device) {
+  return device.type == DeviceType::cpu ? gib / 16 : gib;
+}
+
 std::string program(const std::string& name);
 
 // A daemon of the benchmark's own, which the programs that it starts will find.
@@ -66,5 +71,6 @@ void ledger();
 void requests();
 void hooks();
 void buffers();
+void transfers();
 
 }  // namespace gb::bench

@@ -20,8 +20,7 @@ void fill_by_driver(const cl::Context& context, cl_mem memory, Bytes size) {
 
 void buffers() {
   const cl::Discovery found = cl::discover();
-  // A CPU device is given a sixteenth of each size.
-  const Bytes unit = found.devices[0].type == DeviceType::cpu ? gib / 16 : gib;
+  const Bytes unit = unit_for(found.devices[0]);
   const cl::Kernels kernels(found.ids[0]);
   const cl::Context& context = kernels.context();
   {

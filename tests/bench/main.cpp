@@ -1,4 +1,4 @@
-// gpubudget-bench [ledger|requests|hooks|buffers]...
+// gpubudget-bench [ledger|requests|hooks|buffers|transfers]...
 #include <fmt/format.h>
 #include <unistd.h>
 
@@ -65,7 +65,8 @@ int main(int argc, char** argv) try {
   for (const auto& [name, run] : {std::pair{"ledger", &bench::ledger},
                                   {"requests", &bench::requests},
                                   {"hooks", &bench::hooks},
-                                  {"buffers", &bench::buffers}}) {
+                                  {"buffers", &bench::buffers},
+                                  {"transfers", &bench::transfers}}) {
     if (chosen.empty() || std::ranges::find(chosen, name) != chosen.end()) run();
   }
 } catch (const std::exception& error) {

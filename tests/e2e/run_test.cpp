@@ -65,7 +65,7 @@ TEST_F(Run, AJobOutlivesAKilledRunAndStaysGoverned) {
   Child job = guest({"--reserve", "20M"});
   const pid_t command = std::stoi(job.ask("pid"));
   job.signal(SIGKILL);
-  EXPECT_EQ(job.ask("leak 10M"), "2 -4") << job.errors() << daemon().errors();
+  EXPECT_EQ(job.ask("leak 10M"), "2 -4") << job.errors();
   kill(command, SIGKILL);
   EXPECT_TRUE(becomes_empty());
 }

@@ -1,5 +1,9 @@
 add_executable(test-holder holder.cpp)
 target_link_libraries(test-holder PRIVATE gpubudget)
+add_executable(test-attacher attacher.cpp)
+target_link_libraries(test-attacher PRIVATE gpubudget gb_opencl ${CMAKE_DL_LIBS})
+add_executable(example-share ${PROJECT_SOURCE_DIR}/docs/examples/share.cpp)
+target_link_libraries(example-share PRIVATE gpubudget PkgConfig::OpenCL)
 
 # One unmodified OpenCL program: linked to the loader, and as a plugin of a program that is not.
 add_library(test-guest-plugin SHARED guest.cpp)

@@ -57,6 +57,13 @@ typedef enum gpubudget_limit {
   GPUBUDGET_LIMIT_MAX_ALLOC = 6 /* the driver's single-buffer limit */
 } gpubudget_limit;
 
+/* Why spilling did not make the room, where idle spillable buffers would have been enough. */
+typedef enum gpubudget_spill {
+  GPUBUDGET_SPILL_IRRELEVANT = 0,
+  GPUBUDGET_SPILL_OFF = 1,
+  GPUBUDGET_SPILL_FULL = 2
+} gpubudget_spill;
+
 typedef struct gpubudget_refusal {
   size_t struct_size;
   gpubudget_reason reason;
@@ -66,6 +73,8 @@ typedef struct gpubudget_refusal {
   uint64_t wanted_bytes;
   uint64_t limit_bytes;
   uint64_t available_bytes;
+  gpubudget_spill spill;
+  uint32_t unused;
 } gpubudget_refusal;
 
 typedef struct gpubudget_holder {
@@ -101,6 +110,7 @@ typedef struct gpubudget_device {
   uint64_t max_alloc_bytes;
   uint64_t ceiling_bytes; /* the tightest limit on this process */
   int32_t index;          /* what the other calls take */
+  int32_t attachable;     /* whether buffers on it can be attached */
 } gpubudget_device;
 
 /* Lists the managed devices that this job may use: GPUBUDGET_NOT_FOUND is the end. */
@@ -150,10 +160,13 @@ GPUBUDGET_API void gpubudget_claim_release(gpubudget_claim* claim);
 typedef struct gpubudget_buffer gpubudget_buffer;
 
 enum {
-  GPUBUDGET_BUFFER_KEEP = 1,       /* it stays until it is freed by name, not until its last handle */
-  GPUBUDGET_BUFFER_EXIST_OK = 2,   /* open the one of that name if its size and device are right */
-  GPUBUDGET_BUFFER_SHARE_ALL = 4,  /* any user may read and write it */
-  GPUBUDGET_BUFFER_SHARE_GROUP = 8 /* the members of share_gid may */
+  GPUBUDGET_BUFFER_KEEP = 1,          /* it stays until it is freed by name, not until its last handle */
+  GPUBUDGET_BUFFER_EXIST_OK = 2,      /* open the one of that name if its size and device are right */
+  GPUBUDGET_BUFFER_SHARE_ALL = 4,     /* any user may read, write and attach it */
+  GPUBUDGET_BUFFER_SHARE_GROUP = 8,   /* the members of share_gid may */
+  GPUBUDGET_BUFFER_KEEP_FOR_JOB = 16, /* it stays until it is freed by name, or this process's job ends */
+  GPUBUDGET_BUFFER_SPILLABLE = 32,    /* it may move to host memory while it is not attached */
+  GPUBUDGET_BUFFER_ATTACHABLE = 64    /* as a named one is anyway */
 };
 
 typedef struct gpubudget_buffer_options {
@@ -168,10 +181,12 @@ GPUBUDGET_API gpubudget_status gpubudget_buffer_create(gpubudget_client* client,
                                                        const gpubudget_request* request,
                                                        const gpubudget_buffer_options* options,
                                                        gpubudget_buffer** buffer);
-/* Names are per user; another's is "USER/NAME". */
+/* Names are per user; another's is "USER/NAME". Waits up to wait_ms for the name to appear; `cancel` may be
+ * NULL. */
 GPUBUDGET_API gpubudget_status gpubudget_buffer_open(gpubudget_client* client, const char* name,
+                                                     uint64_t wait_ms, gpubudget_cancel* cancel,
                                                      gpubudget_buffer** buffer);
-/* Removes the name. The memory goes with the last handle. */
+/* Removes the name. The memory goes with the last handle or attachment. */
 GPUBUDGET_API gpubudget_status gpubudget_buffer_free(gpubudget_client* client, const char* name);
 GPUBUDGET_API void gpubudget_buffer_close(gpubudget_buffer* buffer);
 
@@ -181,8 +196,41 @@ GPUBUDGET_API gpubudget_status gpubudget_buffer_write(gpubudget_buffer* buffer, 
                                                       const void* data, size_t size);
 GPUBUDGET_API gpubudget_status gpubudget_buffer_read(gpubudget_buffer* buffer, uint64_t offset, void* data,
                                                      size_t size);
+/* The same with no copy on the host: `handler` gets each piece of the range in turn, right in the shared
+ * window, to fill or to read. It returns 0 to go on. Anything else gives GPUBUDGET_FAILED, and leaves the
+ * pieces before it written. */
+typedef int (*gpubudget_piece_handler)(void* context, uint64_t offset, void* piece, size_t size);
+GPUBUDGET_API gpubudget_status gpubudget_buffer_write_in_place(gpubudget_buffer* buffer, uint64_t offset,
+                                                               uint64_t size, gpubudget_piece_handler handler,
+                                                               void* context);
+GPUBUDGET_API gpubudget_status gpubudget_buffer_read_in_place(gpubudget_buffer* buffer, uint64_t offset,
+                                                              uint64_t size, gpubudget_piece_handler handler,
+                                                              void* context);
 /* The CRC-32 of gzip and zlib, computed on the device. */
 GPUBUDGET_API gpubudget_status gpubudget_buffer_checksum(gpubudget_buffer* buffer, uint32_t* crc32);
+
+/* Attaching: a buffer in this process's own context, with no copy and no second charge. While it is attached
+ * it stays on the device and charged to its creator, even if it is closed or freed. A spilled buffer is
+ * brought back first, and that can be refused. Nothing orders one process's commands against another's:
+ * finish yours before you tell the other to start. */
+
+struct _cl_command_queue;
+struct _cl_mem;
+
+/* Gives a cl_mem in the queue's context, and waits for the queue. Releasing the cl_mem detaches. On NVIDIA
+ * its size is rounded up to 2 MiB. */
+GPUBUDGET_API gpubudget_status gpubudget_buffer_attach_opencl(gpubudget_buffer* buffer,
+                                                              struct _cl_command_queue* queue,
+                                                              struct _cl_mem** memory);
+
+/* Gives a descriptor: on NVIDIA for cuMemImportFromShareableHandle, and on a CPU device for mmap. Map it
+ * with the attachment's size, and undo that before you detach, which closes it. */
+typedef struct gpubudget_attachment gpubudget_attachment;
+GPUBUDGET_API gpubudget_status gpubudget_buffer_attach(gpubudget_buffer* buffer,
+                                                       gpubudget_attachment** attachment);
+GPUBUDGET_API int gpubudget_attachment_fd(const gpubudget_attachment* attachment);
+GPUBUDGET_API uint64_t gpubudget_attachment_size(const gpubudget_attachment* attachment);
+GPUBUDGET_API void gpubudget_detach(gpubudget_attachment* attachment);
 
 #ifdef __cplusplus
 }

@@ -6,6 +6,7 @@
 
 #include <chrono>
 #include <cstdint>
+#include <exception>
 #include <memory>
 #include <stdexcept>
 #include <string>
@@ -97,6 +98,28 @@ Result<T> request(Call call) {
   return Result<T>(T(handle));
 }
 
+template <class Call, class Handler>
+void in_place(Call call, gpubudget_buffer* buffer, std::uint64_t offset, std::uint64_t size,
+              Handler handler) {
+  std::pair<Handler, std::exception_ptr> state(std::move(handler), nullptr);
+  const gpubudget_piece_handler relay = [](void* context, std::uint64_t at, void* piece, std::size_t bytes) {
+    auto& [handle, thrown] = *static_cast<std::pair<Handler, std::exception_ptr>*>(context);
+    try {
+      handle(at, piece, bytes);
+    } catch (...) {
+      thrown = std::current_exception();
+    }
+    return thrown ? 1 : 0;
+  };
+  const gpubudget_status status = call(buffer, offset, size, relay, &state);
+  if (state.second) std::rethrow_exception(state.second);
+  check(status);
+}
+
+inline std::uint64_t milliseconds(std::chrono::milliseconds time) {
+  return time.count() < 0 ? 0 : static_cast<std::uint64_t>(time.count());
+}
+
 }  // namespace detail
 
 class Cancel {
@@ -127,7 +150,7 @@ class Request {
     return *this;
   }
   Request& wait(std::chrono::milliseconds timeout = forever, const Cancel* cancel = nullptr) {
-    request_.wait_ms = timeout.count() < 0 ? 0 : static_cast<std::uint64_t>(timeout.count());
+    request_.wait_ms = detail::milliseconds(timeout);
     request_.cancel = cancel != nullptr ? cancel->get() : nullptr;
     return *this;
   }
@@ -148,6 +171,18 @@ class Claim {
   std::unique_ptr<gpubudget_claim, detail::Destroyer<gpubudget_claim_release>> handle_;
 };
 
+// A descriptor for a buffer's memory. Destroying it detaches.
+class Attachment {
+ public:
+  Attachment() = default;
+  explicit Attachment(gpubudget_attachment* handle) : handle_(handle) {}
+  [[nodiscard]] int fd() const { return gpubudget_attachment_fd(handle_.get()); }
+  [[nodiscard]] std::uint64_t size() const { return gpubudget_attachment_size(handle_.get()); }
+
+ private:
+  std::unique_ptr<gpubudget_attachment, detail::Destroyer<gpubudget_detach>> handle_;
+};
+
 class Buffer {
  public:
   Buffer() = default;
@@ -161,6 +196,26 @@ class Buffer {
   void read(std::uint64_t offset, void* data, std::size_t bytes) const {
     detail::check(gpubudget_buffer_read(get(), offset, data, bytes));
   }
+  // Both call handler(offset, piece, size) for each piece, and pass on what it throws.
+  template <class Handler>
+  void write_in_place(std::uint64_t offset, std::uint64_t bytes, Handler handler) const {
+    detail::in_place(gpubudget_buffer_write_in_place, get(), offset, bytes, std::move(handler));
+  }
+  template <class Handler>
+  void read_in_place(std::uint64_t offset, std::uint64_t bytes, Handler handler) const {
+    detail::in_place(gpubudget_buffer_read_in_place, get(), offset, bytes, std::move(handler));
+  }
+
+  // The cl_mem is the caller's to release, which detaches.
+  Result<_cl_mem*> attach(_cl_command_queue* queue) const {
+    return detail::request<_cl_mem*, _cl_mem>(
+        [&](auto** out) { return gpubudget_buffer_attach_opencl(get(), queue, out); });
+  }
+  Result<Attachment> attach() const {
+    return detail::request<Attachment, gpubudget_attachment>(
+        [&](auto** out) { return gpubudget_buffer_attach(get(), out); });
+  }
+
   [[nodiscard]] std::uint32_t checksum() const {
     std::uint32_t crc32 = 0;
     detail::check(gpubudget_buffer_checksum(get(), &crc32));
@@ -214,9 +269,11 @@ class Client {
     return detail::request<Buffer, gpubudget_buffer>(
         [&](auto** out) { return gpubudget_buffer_create(get(), request.get(), &options, out); });
   }
-  [[nodiscard]] Buffer open(const std::string& name) const {
+  [[nodiscard]] Buffer open(const std::string& name, std::chrono::milliseconds wait = {},
+                            const Cancel* cancel = nullptr) const {
     gpubudget_buffer* handle = nullptr;
-    detail::check(gpubudget_buffer_open(get(), name.c_str(), &handle));
+    detail::check(gpubudget_buffer_open(get(), name.c_str(), detail::milliseconds(wait),
+                                        cancel != nullptr ? cancel->get() : nullptr, &handle));
     return Buffer(handle);
   }
   void free(const std::string& name) const { detail::check(gpubudget_buffer_free(get(), name.c_str())); }

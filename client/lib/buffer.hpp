@@ -1,0 +1,8 @@
+#pragma once
+
+#include "client/lib/boundary.hpp"
+
+struct gpubudget_buffer {
+  std::shared_ptr<gb::Session> session;
+  gb::message::Claim claim;
+};

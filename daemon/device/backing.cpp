@@ -1,0 +1,31 @@
+#include "daemon/device/backing.hpp"
+
+#include <fcntl.h>
+
+#include "kernels/opencl/import.hpp"
+
+namespace gb {
+
+void Backing::allocate(const cl::Context& context, std::optional<cuda::Device> cuda_device) {
+  if (medium == Medium::host_memory) {
+    descriptor = make_sealed_memory("gpubudget-buffer", size);
+    mapping = Mapping::shared(descriptor, size);
+    memory.reset(cl::import_host_memory(context.queue(), mapping.bytes()));
+  } else if (medium == Medium::exported && cuda_device) {
+    descriptor = allocation.emplace(*cuda_device, size).export_descriptor();
+    memory.reset(cl::import_allocation(context.queue(), descriptor, size));
+  } else {
+    memory = context.allocate(size);
+  }
+}
+
+void Backing::commit(const cl::Kernels& kernels, Bytes begin, Bytes end) const {
+  if (medium != Medium::host_memory) return kernels.fill(memory.get(), begin, end, 0);
+  // Unlike a fill, this fails with an error when the host has no memory, and not with SIGBUS.
+  if (TEMP_FAILURE_RETRY(
+          fallocate(descriptor.get(), 0, static_cast<off_t>(begin), static_cast<off_t>(end - begin))) != 0) {
+    throw_errno("the driver failed: cannot commit host memory", Cause::driver);
+  }
+}
+
+}  // namespace gb

@@ -1,0 +1,30 @@
+// NVIDIA's OpenCL can import memory but not export it, so memory to share comes from the CUDA driver,
+// which is loaded at run time. This needs no CUDA context.
+#pragma once
+
+#include "proto/model/device.hpp"
+#include "proto/wire/cuda.hpp"
+#include "proto/wire/handles.hpp"
+
+namespace gb {
+
+class CudaMemory {
+ public:
+  static constexpr Bytes granule = 2 * mib;
+
+  // None if there is no such driver, or it cannot export this device's memory.
+  static std::optional<cuda::Device> find_device(const DeviceInfo& device);
+
+  // Throws Cause::driver. The size is a multiple of the granule.
+  CudaMemory(cuda::Device device, Bytes size);
+  CudaMemory(const CudaMemory&) = delete;
+  CudaMemory& operator=(const CudaMemory&) = delete;
+  ~CudaMemory();
+
+  [[nodiscard]] Fd export_descriptor() const;
+
+ private:
+  cuda::Handle handle_ = 0;
+};
+
+}  // namespace gb

@@ -1,0 +1,116 @@
+#include <fmt/format.h>
+
+#include <atomic>
+#include <gpubudget/gpubudget.hpp>
+#include <thread>
+
+#include "client/session/session.hpp"
+#include "kernels/opencl/discovery.hpp"
+#include "kernels/opencl/kernels.hpp"
+#include "tests/bench/bench.hpp"
+
+namespace gb::bench {
+namespace {
+
+class Transfers {
+ public:
+  explicit Transfers(const cl::Discovery& found)
+      : unit_(unit_for(found.devices[0])), kernels_(found.ids[0]) {}
+
+  void attaching() const {
+    const gpubudget::Buffer buffer = client_.create(8 * unit_, "attached").value();
+    report(fmt::format("attaching {}", format_bytes(8 * unit_)), "under 5 ms",
+           format_seconds(median_of(11, [&] {
+             cl::Memory memory;
+             return time_of([&] { memory.reset(buffer.attach(context_.queue()).value()); });
+           })));
+    const cl::Memory attached(buffer.attach(context_.queue()).value());
+    const cl::Memory native = context_.allocate(8 * unit_);
+    const auto fill = [&](const cl::Memory& memory) {
+      return time_of([&] { kernels_.fill(memory.get(), 0, 8 * unit_, 1); });
+    };
+    compare(
+        "a kernel: on an attached buffer / a native one", "at most 1.01x", 21, [&] { return fill(attached); },
+        [&] { return fill(native); });
+  }
+
+  void moving() const {
+    const gpubudget::Buffer buffer = client_.create(unit_).value();
+    const cl::Memory native = context_.allocate(unit_);
+    const cl::Memory pinned = cl::create<cl::Memory>("clCreateBuffer", clCreateBuffer, context_.get(),
+                                                     cl_mem_flags{CL_MEM_ALLOC_HOST_PTR}, unit_, nullptr);
+    void* mapped = clEnqueueMapBuffer(context_.queue(), pinned.get(), CL_TRUE, CL_MAP_READ | CL_MAP_WRITE, 0,
+                                      unit_, 0, nullptr, nullptr, nullptr);
+    const std::span pinned_bytes(static_cast<std::byte*>(mapped), unit_);
+    std::vector<std::byte> ordinary(unit_, std::byte{1});
+    const auto driver_writes = [&](std::span<std::byte> bytes) {
+      return [&, bytes] { return time_of([&] { context_.write(native.get(), 0, bytes); }); };
+    };
+    const auto driver_reads = [&](std::span<std::byte> bytes) {
+      return [&, bytes] { return time_of([&] { context_.read(native.get(), 0, bytes); }); };
+    };
+    const auto untouched = [](Bytes, void*, std::size_t) {};
+    const std::string size = format_bytes(unit_);
+
+    compare(
+        "write " + size + " in place / from pinned memory", "at most 1.11x", 9,
+        [&] { return time_of([&] { buffer.write_in_place(0, unit_, untouched); }); },
+        driver_writes(pinned_bytes));
+    compare(
+        "read " + size + " in place / to pinned memory", "at most 1.11x", 9,
+        [&] { return time_of([&] { buffer.read_in_place(0, unit_, untouched); }); },
+        driver_reads(pinned_bytes));
+    compare(
+        "write " + size + " of ordinary memory: us / the driver", "at most 0.67x", 9,
+        [&] { return time_of([&] { buffer.write(0, ordinary.data(), unit_); }); }, driver_writes(ordinary));
+    compare(
+        "read " + size + " to ordinary memory: us / the driver", "at most 0.67x", 9,
+        [&] { return time_of([&] { buffer.read(0, ordinary.data(), unit_); }); }, driver_reads(ordinary));
+
+    const gpubudget::Buffer spillable = client_.create(unit_, "", GPUBUDGET_BUFFER_SPILLABLE).value();
+    const auto spill = [&] { return time_of([&] { (void)client_.declare(11 * unit_).value(); }); };
+    const auto restore = [&] { return time_of([&] { spillable.read(0, ordinary.data(), 1); }); };
+    compare(
+        "spill " + size + " / the driver's pageable read", "at most 0.67x", 9,
+        [&] { return restore(), spill(); }, driver_reads(ordinary));
+    compare(
+        "restore " + size + " / the driver's pageable write", "at most 0.67x", 9,
+        [&] { return spill(), restore(); }, driver_writes(ordinary));
+    clEnqueueUnmapMemObject(context_.queue(), pinned.get(), mapped, 0, nullptr, nullptr);
+  }
+
+  void reporting_meanwhile() const {
+    std::atomic<bool> done = false;
+    const std::jthread mover([&] {
+      for (int round = 0; round < 3; ++round)
+        client_.create(10 * unit_).value().write_in_place(0, 10 * unit_, [](Bytes, void*, std::size_t) {});
+      done = true;
+    });
+    Session observer(daemon_.socket(), message::Role::observer);
+    std::vector<Seconds> times;
+    do {
+      times.push_back(time_of([&] { observer.call(message::Report{}); }));
+      std::this_thread::sleep_for(std::chrono::microseconds(200));
+    } while (!done);
+    report(fmt::format("a report while {} is zeroed and written: 99th percentile", format_bytes(10 * unit_)),
+           "under 5 ms", format_seconds(percentile(times, 0.99)));
+  }
+
+ private:
+  Bytes unit_;
+  cl::Kernels kernels_;
+  const cl::Context& context_ = kernels_.context();
+  Daemon daemon_{{"--budget", std::to_string(12 * unit_), "--spill", std::to_string(unit_)}};
+  gpubudget::Client client_{daemon_.socket()};
+};
+
+}  // namespace
+
+void transfers() {
+  const Transfers all(cl::discover());
+  all.attaching();
+  all.moving();
+  all.reporting_meanwhile();
+}
+
+}  // namespace gb::bench

@@ -1,0 +1,60 @@
+#include "tests/unit/world.hpp"
+
+namespace gb::test {
+namespace {
+
+class SpillChoice : public World {
+ protected:
+  // The least recently used first.
+  void hold(const std::string& who, Bytes bytes) {
+    held_.push_back(books().post(party(who), 0, Purpose::use, bytes, 0));
+  }
+
+  std::string victims(const std::string& who, Bytes bytes, Bytes room = unlimited) {
+    SpillArea area{room};
+    for (const Charge& charge : held_) area.candidates.push_back(&charge);
+    std::string names;
+    for (const Charge* victim :
+         ledger.plan_spill(ask(who, bytes), std::nullopt, [&](DeviceIndex) { return area; }))
+      names += victim->party()->name;
+    return names;
+  }
+
+ private:
+  std::vector<Charge> held_;
+};
+
+TEST_F(SpillChoice, IsTheLeastRecentlyUsedThatAreNeededAndFitTheArea) {
+  hold("u/1/a", 5);
+  hold("u/1/b", 40);
+  hold("u/1/c", 20);
+  hold("u/1/d", 20);
+  take("v/2/fixed", 15);
+  EXPECT_EQ(victims("w/3/z", 5), "a");
+  EXPECT_EQ(victims("w/3/z", 40), "b");
+  EXPECT_EQ(victims("w/3/z", 45), "ab");
+  EXPECT_EQ(victims("w/3/z", 25, 30), "ac");
+  EXPECT_EQ(victims("w/3/z", 26, 30), "");
+  EXPECT_EQ(victims("w/3/z", 86), "");
+}
+
+TEST_F(SpillChoice, PassesOverWhatWouldFreeNothingForTheAsker) {
+  take("u/1", 30, reserve);
+  hold("u/1/a", 30);
+  hold("v/2/b", 30);
+  hold("w/3/c", 40);
+  limit("w", 50);
+  EXPECT_EQ(victims("x/4/z", 10), "b");
+  EXPECT_EQ(victims("w/5/z", 35), "c");
+  EXPECT_EQ(victims("u/1/z", 10), "a");
+}
+
+TEST_F(SpillChoice, IsNothingForSomeoneWhoWouldStillBeBehindTheQueue) {
+  hold("u/1/a", 50);
+  take("v/2/fixed", 50);
+  wait("w/3/head", 80);
+  EXPECT_EQ(victims("x/4/z", 10), "");
+}
+
+}  // namespace
+}  // namespace gb::test
