@@ -53,13 +53,17 @@ install(TARGETS gpubudget-hooks LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
 # The command line
 add_executable(gpubudget-cli
   cli/alloc.cpp cli/demand.cpp cli/devices.cpp cli/doctor.cpp cli/env.cpp cli/free.cpp cli/get.cpp
-  cli/guest.cpp cli/json.cpp cli/kernel_info.cpp cli/main.cpp cli/output_file.cpp cli/private_daemon.cpp cli/process_tree.cpp
-  cli/put.cpp cli/refusals.cpp cli/release.cpp cli/run.cpp cli/status.cpp cli/sum.cpp cli/summary.cpp
-  cli/table.cpp cli/terminal.cpp)
+  cli/guest.cpp cli/json.cpp cli/kernel_info.cpp cli/main.cpp cli/output_file.cpp cli/private_daemon.cpp
+  cli/process_tree.cpp cli/put.cpp cli/refusals.cpp cli/release.cpp cli/run.cpp cli/status.cpp cli/sum.cpp
+  cli/summary.cpp cli/table.cpp cli/terminal.cpp)
 cmake_path(RELATIVE_PATH CMAKE_INSTALL_FULL_LIBDIR BASE_DIRECTORY ${CMAKE_INSTALL_FULL_BINDIR}
            OUTPUT_VARIABLE bin_to_lib)
 set_source_files_properties(cli/guest.cpp PROPERTIES COMPILE_DEFINITIONS GPUBUDGET_BIN_TO_LIB="${bin_to_lib}")
 set_target_properties(gpubudget-cli PROPERTIES OUTPUT_NAME gpubudget)
-target_link_libraries(gpubudget-cli PRIVATE gb_session gb_schema gb_opencl CLI11::CLI11 fmt::fmt
+target_link_libraries(gpubudget-cli PRIVATE gb_session gb_schema gb_opencl CLI11::CLI11 fmt::fmt-header-only
                                             nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
+if(Protobuf_USE_STATIC_LIBS AND NOT GPUBUDGET_SANITIZE)
+  # Most of what `run` adds to a command is the dynamic linker's time.
+  target_link_options(gpubudget-cli PRIVATE -static-libstdc++ -static-libgcc LINKER:--exclude-libs,ALL)
+endif()
 install(TARGETS gpubudget-cli)

@@ -37,8 +37,6 @@ void prepare_process() {
     files.rlim_cur = files.rlim_max;
     setrlimit(RLIMIT_NOFILE, &files);
   }
-  // The daemon's buffers are on the ledger already; a login that governs every program must not govern it.
-  setenv(disable_variable, "1", 1);  // NOLINT(concurrency-mt-unsafe): there is one thread yet
   google::protobuf::SetLogHandler(nullptr);
   spdlog::set_default_logger(spdlog::stderr_logger_mt("gpubudgetd"));
   spdlog::set_pattern(environment("JOURNAL_STREAM").empty() ? "%Y-%m-%d %T %n %l: %v" : "%l: %v");
@@ -67,6 +65,7 @@ int run(int argc, char** argv) {
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : exit_code::usage;
   }
+  disable_hooks();
   if (only_check) {
     check_config(command_line);
   } else {

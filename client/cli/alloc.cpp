@@ -41,6 +41,9 @@ int alloc(const std::string& socket, const AllocOptions& options) {
   if (options.share) share_with(*options.share, request);
 
   Session session(socket, message::Role::library);
+  if (request.lifetime == message::Lifetime::job && !session.welcome().warning.empty()) {
+    throw Error(Cause::invalid, "--lifetime job: " + session.welcome().warning);
+  }
   warn_if_outside_job(session);
   request.demand = demand_for(session, size, options.devices, wait);
   StatusLine line;

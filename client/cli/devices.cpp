@@ -3,6 +3,7 @@
 #include "client/cli/commands.hpp"
 #include "client/cli/json.hpp"
 #include "kernels/opencl/discovery.hpp"
+#include "proto/wire/address.hpp"
 
 namespace gb::cli {
 namespace {
@@ -66,6 +67,7 @@ void print(const pb::DeviceList::Device& device) {
 }  // namespace
 
 int devices(const ReportOptions& options) {
+  disable_hooks();
   const cl::Discovery found = cl::discover();
   const DeviceSet chosen = default_devices(found.devices);
   pb::DeviceList list;

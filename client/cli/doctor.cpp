@@ -51,9 +51,10 @@ void check_drivers(Checklist& checklist) {
                   "reinstall that driver, or remove the file if its device is gone", [&] {
                     const std::string library(trim(read_file(entry.path(), 4 * kib).value_or("")));
                     if (library.empty()) throw Error(Cause::failed, "it names no library");
-                    // NOLINTNEXTLINE(concurrency-mt-unsafe): the error is this thread's
-                    if (dlopen(library.c_str(), RTLD_LAZY) == nullptr)
+                    if (dlopen(library.c_str(), RTLD_LAZY) == nullptr) {
+                      // NOLINTNEXTLINE(concurrency-mt-unsafe): it is this thread's
                       throw Error(Cause::failed, printable(dlerror()));
+                    }
                     return printable(library);
                   });
   }
@@ -74,6 +75,7 @@ std::string test_memory(cl_device_id id, const DeviceInfo& device) {
 }  // namespace
 
 int doctor(const std::string& socket) {
+  disable_hooks();
   Checklist checklist;
   checklist.run("loader",
                 "install ocl-icd-libopencl1, and see what LD_PRELOAD and LD_LIBRARY_PATH put before it",

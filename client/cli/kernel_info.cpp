@@ -8,6 +8,7 @@
 #include "client/cli/table.hpp"
 #include "kernels/opencl/context.hpp"
 #include "kernels/opencl/discovery.hpp"
+#include "proto/wire/address.hpp"
 #include "proto/wire/handles.hpp"
 
 namespace gb::cli {
@@ -87,6 +88,7 @@ void print(const pb::KernelList& list, const DeviceInfo& device, bool wants_laun
 
 int kernel_info(const KernelInfoOptions& options) {
   const Request request = request_of(options);
+  disable_hooks();
   const cl::Discovery found = cl::discover();
   const bool is_auto = options.devices.empty() || options.devices == std::vector<std::string>{"auto"};
   pb::KernelList list;

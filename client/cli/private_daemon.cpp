@@ -63,9 +63,11 @@ PrivateDaemon::PrivateDaemon(const std::vector<std::string>& selectors) {
 
   std::array<std::byte, 1> ready{};
   if (pid_ > 0 && read_fully(lifeline(), ready, "from the private daemon") == ready.size()) return;
-  if (pid_ > 0) waitpid(pid_, nullptr, 0);
+  int status = 0;
+  if (pid_ > 0) waitpid(pid_, &status, 0);
   rmdir(directory.c_str());
-  throw Error(Cause::failed, "the private daemon did not start");
+  const bool disliked_the_options = WIFEXITED(status) && WEXITSTATUS(status) == exit_code::bad_config;
+  throw Error(disliked_the_options ? Cause::invalid : Cause::failed, "the private daemon did not start");
 }
 
 PrivateDaemon::~PrivateDaemon() {

@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 #include <poll.h>
+#include <unistd.h>
 
 #include "client/cli/demand.hpp"
 #include "client/cli/guest.hpp"
@@ -8,6 +9,7 @@
 #include "client/cli/private_daemon.hpp"
 #include "client/cli/process_tree.hpp"
 #include "client/cli/summary.hpp"
+#include "proto/model/text.hpp"
 #include "proto/wire/address.hpp"
 
 // NOLINTBEGIN(concurrency-mt-unsafe): `run` has one thread, and the environment is what it hands down
@@ -151,7 +153,13 @@ Verdict<int> run_job(const std::string& socket, const RunOptions& options) {
 
   // Inside a job, a private daemon would be a way around that job's limit.
   std::optional<PrivateDaemon> daemon;
-  if (options.standalone && !is_nested) daemon.emplace(options.devices);
+  if (options.standalone && !is_nested) {
+    if (const std::string usual = socket_to_connect(socket); access(usual.c_str(), F_OK) == 0) {
+      say("warning: --standalone goes around the daemon on " + quote(usual) +
+          ", which sees this job only as unmanaged use");
+    }
+    daemon.emplace(options.devices);
+  }
   Session session(daemon ? daemon->socket() : socket, message::Role::launcher);
   warn_if_outside_job(session);
   if (request.reserve)

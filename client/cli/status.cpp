@@ -81,9 +81,11 @@ class Sections {
   }
 
   void buffers(const Snapshot& snapshot) const {
-    Table table{"USER", ">DEVICE", ">SIZE", "WHERE", ">ATTACHED", ">ENDS WITH JOB", "SHARED WITH", "NAME"};
+    Table table{"USER",      ">DEVICE",        ">SIZE",       "WHERE", ">OPEN IN PID",
+                ">ATTACHED", ">ENDS WITH JOB", "SHARED WITH", "NAME"};
     for (const Snapshot::Buffer& row : snapshot.buffers()) {
       table.add({row.user(), device(row), format_bytes(row.size_bytes()), whereabouts(row),
+                 number_if(row.has_open_in(), row.open_in()),
                  number_if(row.attachments() != 0, row.attachments()), number_if(row.has_job(), row.job()),
                  row.shared_with(), row.name().empty() ? "(no name)" : row.name()},
                 row.size_bytes());

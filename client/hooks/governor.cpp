@@ -81,7 +81,10 @@ Governor::Governor() {
   } catch (const std::exception& error) {
     // Whoever started a job asked for its limit, and would rather see it fail than run without.
     const std::string mode = environment(no_daemon_variable);
-    refuses_all_ = !environment(job_variable).empty() || mode == "refuse";
+    // And a daemon that turns a program away must not thereby lift its limits.
+    const auto* ours = dynamic_cast<const Error*>(&error);
+    const bool is_absent = ours != nullptr && ours->cause() == Cause::no_daemon;
+    refuses_all_ = !is_absent || !environment(job_variable).empty() || mode == "refuse";
     if (refuses_all_) {
       warn(error.what(), "this program's GPU allocations are refused");
     } else if (mode != "quiet") {

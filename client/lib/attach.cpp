@@ -69,7 +69,7 @@ gpubudget_status gpubudget_buffer_attach_opencl(gpubudget_buffer* buffer, cl_com
                             queue, attachment.mapping
                                        .emplace(Mapping::shared(attachment.descriptor, attachment.claim.size))
                                        .bytes())
-                      : cl::import_allocation(queue, attachment.descriptor, attachment.claim.size);
+                      : cl::import_allocation(queue, attachment.descriptor, buffer->claim.size);
     attachment.descriptor = {};
     out = cl::imported(made,
                        cl::driver_of(made).clSetMemObjectDestructorCallback(made, detach_with, &attachment),

@@ -158,7 +158,7 @@ struct Open : Request<10, Claim> {
   static auto fields(auto& m) { return std::tie(m.name, m.wait); }
 };
 
-using Remove = WithOne<11, Done, std::string>;
+using Remove = WithOne<11, Number, std::string>;
 using Close = WithOne<12, Done, std::uint64_t>;
 using OpenWindow = Bare<13, Number>;
 

@@ -50,7 +50,7 @@ class Session {
   }
 
   // Credit, in bytes of cost. These two make no system call unless somebody is waiting.
-  [[nodiscard]] bool try_spend(DeviceIndex device, Bytes cost) {
+  [[nodiscard]] bool try_spend(DeviceIndex device, Bytes cost) const {
     return page().lines[device].try_spend(cost);
   }
   void refund(DeviceIndex device, Bytes cost) noexcept {

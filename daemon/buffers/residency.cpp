@@ -51,7 +51,7 @@ std::vector<BufferRef> Residency::plan(const Ask& ask, std::optional<Ticket> tic
       const bool is_idle =
           buffer->is_ready() && !buffer->is_spilled() && !buffer->moving && buffer->pins == 0;
       if (!is_idle || buffer->device->info().index != device) continue;
-      area.candidates.push_back(&buffer->charge);
+      area.candidates.push_back({&buffer->charge, buffer->size});
       owners[&buffer->charge] = buffer;
     }
     return area;

@@ -18,8 +18,14 @@ namespace {
 DevicePolicy policy_for(const Settings& settings, const DeviceInfo& device,
                         std::span<const DeviceInfo> managed) {
   Section chosen = settings.every_device;
+  const Section* matched = nullptr;
   for (const Section& section : settings.devices) {
     if (!match_devices(managed, section.name).contains(device.index)) continue;
+    if (matched != nullptr) {
+      fail(section, fmt::format("{} and {} both match device {}", quote(matched->name), quote(section.name),
+                                device.index));
+    }
+    matched = &section;
     if (section.budget) chosen.budget = section.budget;
     if (section.headroom) chosen.headroom = section.headroom;
     if (section.spill) chosen.spill = section.spill;
@@ -76,6 +82,23 @@ void check_guarantees(const Policy& policy, DeviceIndex device) {
   }
 }
 
+// `limit = 16` is far more likely a forgotten unit than 16 bytes.
+void warn_of_tiny_sizes(Policy& policy) {
+  const Settings& settings = policy.settings;
+  for (const auto& sections : {std::vector{settings.every_device, settings.every_job, settings.every_user},
+                               settings.devices, settings.users, settings.groups}) {
+    for (const Section& section : sections) {
+      for (const auto& size :
+           {section.budget, section.spill, section.limit, section.guarantee, section.max_reserve}) {
+        if (!size || size->bytes == 0 || size->bytes >= kib) continue;
+        policy.warnings.push_back(fmt::format("{}{}a size of {} means bytes; is its unit missing?",
+                                              section.origin, section.origin.empty() ? "" : ": ",
+                                              size->bytes));
+      }
+    }
+  }
+}
+
 }  // namespace
 
 const Section& Policy::user(std::uint32_t uid) const {
@@ -115,6 +138,7 @@ Policy make_policy(Settings settings, std::span<const DeviceInfo> managed) {
           fmt::format("{}: no managed device matches {}", section.origin, quote(section.name)));
     }
   }
+  warn_of_tiny_sizes(policy);
   policy.users = by_id(policy.settings.users, "user", find_uid, policy.warnings);
   policy.groups = by_id(policy.settings.groups, "group", find_gid, policy.warnings);
   if (const std::string& group = policy.settings.allow_group; !group.empty()) {

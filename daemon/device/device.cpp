@@ -111,14 +111,23 @@ void Device::Open::move(const Backing& from, const Backing& to, Bytes begin, Byt
   const bool to_host = to.medium == Medium::spilled;
   const std::span<std::byte> host = (to_host ? to : from).mapping.bytes().subspan(begin, end - begin);
   if (!staging) staging = std::make_shared<Mapping>(Mapping::in_huge_pages(window_bytes));
-  const bool is_staged = host.size() >= min_pinned_transfer && pins.pin(staging);
-  const std::span<std::byte> near = is_staged ? staging->bytes().first(host.size()) : host;
-  if (to_host) {
-    kernels.context().read(from.memory.get(), begin, near);
-    if (is_staged) copy_in_parallel(near, host.data());
-  } else {
-    if (is_staged) copy_in_parallel(host, near.data());
-    kernels.context().write(to.memory.get(), begin, near);
+  const cl::Context& context = kernels.context();
+  cl_mem memory = (to_host ? from : to).memory.get();
+  if (host.size() < min_pinned_transfer || !pins.pin(staging)) {
+    return to_host ? context.read(memory, begin, host) : context.write(memory, begin, host);
+  }
+  // In halves, so that the bus carries one while the processors copy the other.
+  const std::span<std::byte> near = staging->bytes().first(host.size());
+  const std::array halves{near.first(near.size() / 2), near.subspan(near.size() / 2)};
+  std::array<cl::Event, 2> moved;
+  for (std::size_t i = 0; i < 2; ++i) {
+    const std::size_t at = i * halves[0].size();
+    if (!to_host) copy_in_parallel(host.subspan(at, halves.at(i).size()), halves.at(i).data());
+    moved.at(i) = context.start_transfer(memory, begin + at, !to_host, halves.at(i));
+  }
+  for (std::size_t i = 0; i < 2; ++i) {
+    cl::wait_for(moved.at(i));
+    if (to_host) copy_in_parallel(halves.at(i), host.data() + i * halves[0].size());
   }
 }
 
@@ -150,11 +159,19 @@ Task<> Device::transfer(const Backing& backing, Bytes offset, bool write, const 
     co_return co_await run_on(
         worker_, [&] { copy_in_parallel(write ? bytes : stored, (write ? stored : bytes).data()); });
   }
-  co_await run([&](Open& context) {
-    if (bytes.size() >= min_pinned_transfer) context.pins.pin(window);
-    if (write) return context.kernels.context().write(backing.memory.get(), offset, bytes);
-    context.kernels.context().read(backing.memory.get(), offset, bytes);
+  // The worker goes on to start the next piece, so that the bus is never idle between two.
+  cl::Event moved;
+  co_await run([&](Open& open) {
+    const cl::Context& context = open.kernels.context();
+    if (bytes.size() >= min_pinned_transfer && open.pins.pin(window)) {
+      moved = context.start_transfer(backing.memory.get(), offset, write, bytes);
+    } else if (write) {
+      context.write(backing.memory.get(), offset, bytes);
+    } else {
+      context.read(backing.memory.get(), offset, bytes);
+    }
   });
+  if (moved) co_await run_on(transfer_watcher_, [&] { cl::wait_for(std::exchange(moved, {})); });
 }
 
 void Device::forget(const WindowRef& window) {

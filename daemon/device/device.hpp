@@ -27,6 +27,7 @@ class Device {
   }
 
   [[nodiscard]] bool is_open() const { return open_; }
+  [[nodiscard]] bool is_open_for_ever() const { return idle_time_ == forever; }
   // The context closes after this long with no buffer, and opens again on demand.
   void set_idle_time(Millis time);
   Task<> open();
@@ -88,6 +89,7 @@ class Device {
   std::atomic<Bytes> pinned_bytes_ = 0;
   std::optional<Open> context_;  // the worker's
   asio::thread_pool worker_{1};
+  asio::thread_pool transfer_watcher_{1};
 };
 
 }  // namespace gb

@@ -92,6 +92,13 @@ void Books::add(Party& party, DeviceIndex device, Purpose purpose, Bytes amount,
     listener_(*machine_, device, is_refund(amount));
     return;
   }
+  if (purpose == Purpose::overhead) {
+    for (Party* above = &party; above->scope <= Scope::job; above = above->parent.get()) {
+      above->accounts[device].overhead += amount;
+      listener_(*above, device, false);
+    }
+    return;
+  }
   const Column column = purpose == Purpose::reservation ? Column::floor : Column::charged;
   trace(on(device), party, column, amount, [&](Party& above, Account& account, Account after) {
     if (account.weight() == 0) after.since = ticket;
@@ -113,7 +120,8 @@ void Books::set_budget(DeviceIndex device, Bytes budget, Bytes usable) {
   set_ceiling(*machine_, device, budget);
 }
 
-void Books::set_unmanaged(DeviceIndex device, Bytes bytes) {
+void Books::set_unmanaged(DeviceIndex device, Bytes bytes, Bytes permanent) {
+  cards_[device].permanent = permanent;
   listener_(*machine_, device, bytes < std::exchange(cards_[device].unmanaged, bytes));
 }
 

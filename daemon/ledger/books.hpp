@@ -17,6 +17,7 @@ enum class Purpose : std::uint8_t {
   credit,       // handed out, and not known to be spent
   reservation,  // raises the party's floor
   context,      // set aside on the device, outside the budget, for a context that is yet to be created
+  overhead,     // a note of whose some of the unmanaged bytes are, since they cannot go while it waits
 };
 
 // Destroying it is the refund.
@@ -58,6 +59,7 @@ struct Card {
   DeviceInfo info;
   Bytes usable = 0;  // global memory less headroom
   Bytes unmanaged = 0;
+  Bytes permanent = 0;  // the part of that which will never go
   Bytes set_aside = 0;
   Bytes guaranteed = 0;
 
@@ -82,7 +84,7 @@ class Books {
 
   // Lowering any of these only stops growth.
   void set_budget(DeviceIndex device, Bytes budget, Bytes usable);
-  void set_unmanaged(DeviceIndex device, Bytes bytes);
+  void set_unmanaged(DeviceIndex device, Bytes bytes, Bytes permanent = 0);
   void set_ceiling(Party& party, DeviceIndex device, Bytes ceiling, Bytes max_reserve = unlimited);
   void set_guarantee(Party& user, DeviceIndex device, Bytes bytes);
   void set_groups(Party& outermost_job, std::vector<PartyRef> groups);

@@ -27,7 +27,10 @@ bool Forecast::keep_holdings(Party& party) {
         });
       };
       keep(Column::floor, above->accounts[device].floor);
-      if (above->scope == Scope::process) keep(Column::charged, above->accounts[device].charged);
+      if (above->scope != Scope::process) continue;
+      keep(Column::charged, above->accounts[device].charged);
+      holds = holds || above->accounts[device].overhead != 0;
+      if (first_time) overheads_[device] += above->accounts[device].overhead;
     }
   }
   return holds;
@@ -36,7 +39,8 @@ bool Forecast::keep_holdings(Party& party) {
 std::optional<Obstacle> Forecast::obstacle(const Ask& ask, const Option& option) {
   const Card& real = books_->card(option.device);
   const Card emptied{.info = {.type = real.info.type, .vendor_id = real.info.vendor_id},
-                     .usable = real.usable};
+                     .usable = real.usable,
+                     .unmanaged = real.permanent + overheads_[option.device]};
   return find_obstacle(on(option.device), emptied, ask, option, ignoring_queues);
 }
 

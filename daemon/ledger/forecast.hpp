@@ -13,8 +13,8 @@ class Forecast {
  public:
   explicit Forecast(const Books& books) : books_(&books) {}
 
-  // What a party cannot give back while it waits: its own charges, and the floors of the jobs that it
-  // keeps from ending. False if that is nothing.
+  // What a party cannot give back while it waits: its own charges and context, and the floors of the jobs
+  // that it keeps from ending. False if that is nothing.
   bool keep_holdings(Party& party);
 
   [[nodiscard]] std::optional<Obstacle> obstacle(const Ask& ask, const Option& option);
@@ -26,6 +26,7 @@ class Forecast {
   const Books* books_;
   std::map<std::pair<const Party*, DeviceIndex>, Account> accounts_;
   std::set<const Party*> kept_;
+  std::map<DeviceIndex, Bytes> overheads_;
 };
 
 }  // namespace gb

@@ -14,8 +14,12 @@ struct Decision {
 };
 
 struct SpillArea {
+  struct Candidate {
+    const Charge* charge;
+    Bytes size;  // on the host, where nothing is rounded
+  };
   Bytes room = 0;
-  std::vector<const Charge*> candidates;  // those that could move, the least recently used first
+  std::vector<Candidate> candidates;  // those that could move, the least recently used first
 };
 
 class Ledger {

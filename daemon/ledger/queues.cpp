@@ -11,6 +11,7 @@ const Party* outermost_job(const Party& party) {
 
 bool is_holding(const Party& job) {
   return std::ranges::any_of(job.accounts, &Account::weight) ||
+         std::ranges::any_of(job.accounts, &Account::overhead) ||
          std::ranges::any_of(job.parent->accounts, &Account::floor);
 }
 

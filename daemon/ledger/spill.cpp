@@ -54,14 +54,14 @@ std::optional<Ledger::Victims> Ledger::plan_spill(const Ask& ask, const Option& 
   Victims victims;
   Bytes room = area.room;
   Bytes excess = sketch.excess(card, ask, option);
-  for (const Charge* candidate : area.candidates) {
+  for (const auto& [candidate, size] : area.candidates) {
     if (excess == 0) break;
-    if (candidate->bytes() > room) continue;
+    if (size > room) continue;
     sketch.take_off(*candidate);
     // One that is under somebody else's reservation, or another limit, frees nothing that helps.
     if (const Bytes left = sketch.excess(card, ask, option); left < excess) {
       excess = left;
-      room -= candidate->bytes();
+      room -= size;
       victims.push_back(candidate);
     } else {
       sketch.put_back(*candidate);
@@ -89,8 +89,12 @@ Ledger::Victims Ledger::plan_spill(const Ask& ask, std::optional<Ticket> ticket,
   Victims chosen;
   Bytes least = unlimited;
   for (const Option& option : ask.options) {
-    const std::optional<Victims> victims =
-        plan_spill(ask, option, ticket.value_or(next_ticket_), area_on(option.device));
+    SpillArea area = area_on(option.device);
+    std::optional<Victims> victims = plan_spill(ask, option, ticket.value_or(next_ticket_), area);
+    if (!victims) {  // small buffers may have taken the area that a large one needed
+      std::ranges::sort(area.candidates, std::greater{}, &SpillArea::Candidate::size);
+      victims = plan_spill(ask, option, ticket.value_or(next_ticket_), area);
+    }
     if (!victims && ask.on_each) return {};
     if (!victims) continue;
     Bytes moved = 0;

@@ -48,6 +48,7 @@ Task<Verdict<Grant>> Admission::obtain(const Ask& ask, const Patience& patience)
   Refusal refusal = ledger_->why_waiting(*ticket);
   refusal.reason = wait.is_over() && !wait.is_cancelled() ? Reason::timed_out : Reason::cancelled;
   ledger_->withdraw(*ticket);
+  refusal.spill = residency_->why_not(ask);
   co_return refusal;
 }
 

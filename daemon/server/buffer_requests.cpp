@@ -65,10 +65,19 @@ void check_reusable(const Buffer& buffer, const pb::Allocate& request, const Ask
   const auto is_the_same = [&](const Option& option) {
     return option.device == device && option.size == buffer.size;
   };
-  if (request.exist_ok() && std::ranges::any_of(ask.options, is_the_same)) return;
-  throw Error(Cause::exists, fmt::format("a buffer named {} already exists, of {} ({} bytes) on device {}{}",
-                                         quote(buffer.name), format_bytes(buffer.size), buffer.size, device,
-                                         request.exist_ok() ? ", which is not what was asked for" : ""));
+  const bool is_shared_enough =
+      buffer.sharing.with_all ||
+      (!request.share_with_all() &&
+       (!request.has_share_with_gid() || buffer.sharing.with_gid == request.share_with_gid()));
+  const bool will_do = std::ranges::any_of(ask.options, is_the_same) && is_shared_enough &&
+                       (buffer.spillable || !request.spillable());
+  if (request.exist_ok() && will_do) return;
+  throw Error(
+      Cause::exists,
+      fmt::format(
+          "a buffer named {} already exists, of {} ({} bytes) on device {}{}", quote(buffer.name),
+          format_bytes(buffer.size), buffer.size, device,
+          request.exist_ok() ? ", and its size, device, sharing or spilling is not what was asked for" : ""));
 }
 
 Task<Sharing> sharing_of(const Call& call, const pb::Allocate& request) {
@@ -133,10 +142,11 @@ Task<> allocate(Call call, pb::Allocate request) {
     if (attachable) option.granule = Device::extent(service.devices.at(option.device).shared_medium(), 1);
   }
   Lease lease = service.users.lease(call.process().user, {Resource::handles});
+  Wait wait(*service.io, request.demand().wait_ms());
+  wait.join(call.connection().state().waits);
+  if (!name.empty()) wait.join(service.store.names_changed());
   const Sharing sharing = co_await sharing_of(call, request);
 
-  Wait wait(*service.io, request.demand().wait_ms());
-  if (!name.empty()) wait.join(service.store.names_changed());
   const std::function<bool()> is_taken = [&] { return !name.empty() && find_named(call, name); };
   BufferRef buffer;
   while (!buffer) {
@@ -182,8 +192,10 @@ Task<> remove_buffer(Call call, pb::Named request) {
                                            quote(buffer->name), buffer->user));
   }
   call.service().store.remove(buffer);
+  const std::uint32_t keeper =
+      buffer.use_count() == 1 ? 0 : call.service().holders.buffer_users()[buffer.get()].pid;
   co_await let_go(std::move(buffer));
-  call.done();
+  call.number(keeper);
 }
 
 Task<> close_handle(Call call, std::uint64_t handle) {

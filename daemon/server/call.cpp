@@ -104,7 +104,7 @@ void Call::refuse(const Refusal& refusal, Job& job) const {
       if (affected->terms.tally)
         service_->holders.live_allocations(*affected).write_to(*summary.mutable_live_at_refusal());
     }
-    if (!job.first_refusal) job.first_refusal = refusal;
+    if (!job.first_refusal) job.first_refusal = std::make_unique<Refusal>(refusal);
     job.refused.wake_all();
   }
   refuse_quietly(refusal);

@@ -9,7 +9,7 @@ namespace gb {
 
 void Creditors::sweep(DeviceSet devices) {
   for (const DeviceIndex device : devices) {
-    std::set<Credit*>& credits = by_device_.at(device);
+    const std::set<Credit*>& credits = by_device_.at(device);
     // Whoever is left with nothing drops out of the set.
     for (auto next = credits.begin(); next != credits.end();) (*next++)->take_back(device);
   }

@@ -79,7 +79,7 @@ std::shared_ptr<Process> Holders::process_of(Connection& connection, const pb::H
   process->user = connection.user();
   process->lease = users_->lease(process->user, {Resource::descriptors});
   if (Fd pidfd = open_pidfd(connection.socket(), peer.pid)) {
-    process->pidfd.emplace(*io_, pidfd.release());
+    process->pidfd = std::make_unique<Descriptor>(*io_, pidfd.release());
     await_death(process);
   }
   join_job(*process, peer, hello);
@@ -92,7 +92,6 @@ std::shared_ptr<Process> Holders::process_of(Connection& connection, const pb::H
 }
 
 void Holders::await_death(const std::shared_ptr<Process>& process) {
-  if (!process->pidfd) return;
   process->pidfd->async_wait(Descriptor::wait_read,
                              [this, watched = std::weak_ptr(process)](const auto& cancelled) {
                                const auto ended = watched.lock();
@@ -150,6 +149,7 @@ void Holders::end(SessionRef session, const Connection* spared) {
   process->sessions.erase(session.get());
   if (!process->sessions.empty()) return;
   process->pidfd.reset();
+  process->overheads.clear();
   process->job.reset();
   if (!process->party) return;
   if (!process->kept_label.empty()) {
@@ -210,6 +210,18 @@ std::vector<Process*> Holders::processes() const {
   }
   std::ranges::sort(processes, {}, &Process::pid);
   return processes;
+}
+
+std::map<const Buffer*, Holders::BufferUsers> Holders::buffer_users() const {
+  std::map<const Buffer*, BufferUsers> users;
+  for (const auto& [id, session] : sessions_) {
+    for (const auto& [handle, claim] : session->claims) {
+      BufferUsers& of_buffer = users[claim.attachment ? claim.attachment.get() : claim.buffer.get()];
+      of_buffer.pid = session->process->pid;
+      if (claim.attachment) ++of_buffer.attachments;
+    }
+  }
+  return users;
 }
 
 SizeClasses Holders::live_allocations(const Job& job) const {

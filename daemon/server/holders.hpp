@@ -16,10 +16,11 @@ struct Process {
   std::string token;  // the one that it came with
   std::string warning;
   UserRef user;
-  JobRef job;              // a launcher may have none yet
-  PartyRef party;          // a launcher has none
+  JobRef job;      // a launcher may have none yet
+  PartyRef party;  // a launcher has none
+  std::map<DeviceIndex, Charge> overheads;
   std::string kept_label;  // what to call its kept buffers once it has gone
-  std::optional<Descriptor> pidfd;
+  std::unique_ptr<Descriptor> pidfd;
   Lease lease;
   std::set<Session*> sessions;
 };
@@ -66,6 +67,11 @@ class Holders {
   [[nodiscard]] const std::map<std::uint64_t, SessionRef>& sessions() const { return sessions_; }
   [[nodiscard]] std::vector<Process*> processes() const;
   [[nodiscard]] SizeClasses live_allocations(const Job& job) const;
+  struct BufferUsers {
+    std::uint32_t pid = 0;  // one of the processes that have it open or attached
+    std::uint32_t attachments = 0;
+  };
+  [[nodiscard]] std::map<const Buffer*, BufferUsers> buffer_users() const;
 
   // Called when a session starts, and with the pid when a holder has gone.
   std::function<void()> on_arrival = [] {};

@@ -90,7 +90,7 @@ JobRef Jobs::find(std::uint64_t id) const {
 JobRef Jobs::find_by_token(std::string_view token) const {
   std::uint64_t id = 0;
   std::from_chars(token.data(), token.data() + token.size(), id);
-  JobRef job = find(id);
+  const JobRef job = find(id);
   return job && job->token == token ? job : nullptr;
 }
 

@@ -45,7 +45,7 @@ struct Job {
 
   pb::Summary summary;  // as far as it is gathered along the way
   SizeClasses never_released;
-  std::optional<Refusal> first_refusal;
+  std::unique_ptr<Refusal> first_refusal;
   WaitList refused;
 
   void issue_token();

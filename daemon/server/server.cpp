@@ -61,6 +61,8 @@ class Server {
 
   Task<> follow_lifeline() {
     lifeline_.assign(command_line_->lifeline);
+    // It may outlast `run`, whose caller may be waiting for standard error to close.
+    dup2(STDOUT_FILENO, STDERR_FILENO);
     char byte = '!';
     send(lifeline_.native_handle(), &byte, 1, MSG_NOSIGNAL);
     while (!stopped_ && recv(lifeline_.native_handle(), &byte, 1, MSG_DONTWAIT) < 0 && errno == EAGAIN)

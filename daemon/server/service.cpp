@@ -32,10 +32,12 @@ void Service::adopt(Policy new_policy) {
     residency.set_limit(index, policy.devices.at(index).spill);
     device.set_idle_time(policy.settings.context_idle);
   }
+  const auto old_groups = users.groups();  // waiters point at them until they have been reviewed
   users.apply_policy();
   jobs.apply_policy();
   holders.publish_ceilings();
   ledger.review();
+  admission.settle();
 }
 
 }  // namespace gb

@@ -99,7 +99,7 @@ void add_accounts(const Service& service, DeviceIndex device, pb::Snapshot& out)
   for (const auto& [gid, group] : service.users.groups()) fill(*out.add_groups(), *group, device);
 }
 
-void add_buffer(const Buffer& buffer, std::uint32_t attachments, pb::Snapshot::Buffer& row) {
+void add_buffer(const Buffer& buffer, const Holders::BufferUsers& users, pb::Snapshot::Buffer& row) {
   row.set_name(buffer.name);
   row.set_user(buffer.user);
   row.set_device(buffer.device->info().index);
@@ -107,7 +107,8 @@ void add_buffer(const Buffer& buffer, std::uint32_t attachments, pb::Snapshot::B
   row.set_resident(!buffer.is_spilled());
   row.set_spillable(buffer.spillable);
   row.set_attachable(buffer.medium != Medium::plain);
-  row.set_attachments(attachments);
+  row.set_attachments(users.attachments);
+  if (users.pid != 0) row.set_open_in(users.pid);
   if (buffer.kept_for != 0) row.set_job(buffer.kept_for);
   if (!buffer.sharing.text.empty()) row.set_shared_with(buffer.sharing.text);
 }
@@ -135,12 +136,9 @@ void take_snapshot(Service& service, pb::Snapshot& out) {
     add_holders(service, index, out);
     add_accounts(service, index, out);
   }
-  std::map<const Buffer*, std::uint32_t> attachments;
-  for (const auto& [id, session] : service.holders.sessions()) {
-    for (const auto& [handle, claim] : session->claims) ++attachments[claim.attachment.get()];
-  }
+  auto users = service.holders.buffer_users();
   for (const auto& [serial, buffer] : service.store.buffers()) {
-    if (buffer->is_ready()) add_buffer(*buffer, attachments[buffer], *out.add_buffers());
+    if (buffer->is_ready()) add_buffer(*buffer, users[buffer], *out.add_buffers());
   }
   for (const auto& [ticket, waiter] : service.ledger.queues().waiters()) {
     add_waiter(waiter, service.admission.patience_of(ticket), *out.add_waiters());

@@ -49,7 +49,7 @@ Task<> Survey::refresh(DeviceIndex device, Site& site) {
   });
   if (!reading) {
     site.findings.reset();
-    books_->set_unmanaged(device, 0);
+    publish(device, {});
     co_return;
   }
 
@@ -62,10 +62,25 @@ Task<> Survey::refresh(DeviceIndex device, Site& site) {
       site.pids_match || !reading->host_pids || std::ranges::any_of(reading->processes, is_known);
   const bool pids_match = site.pids_match || reading->processes.empty();
   site.findings = Findings{subtract(*reading, known, pids_match), pids_match, names};
-  books_->set_unmanaged(device, site.findings->unmanaged.total);
+  publish(device, site.findings->unmanaged);
   release_set_asides(device, *reading);
   for (const auto& [pid, name] : names) {
     if (name.uid) co_await users_->learn_name(*name.uid);
+  }
+}
+
+void Survey::publish(DeviceIndex device, const Unmanaged& unmanaged) {
+  const auto bytes_of = [&](std::uint32_t pid) {
+    const auto found = unmanaged.processes.find(pid);
+    return pid != 0 && found != unmanaged.processes.end() ? found->second : 0;
+  };
+  books_->set_unmanaged(device, unmanaged.total,
+                        devices_->at(device).is_open_for_ever() ? context_bytes(device) : 0);
+  for (Process* process : holders_->processes()) {
+    Charge& overhead = process->overheads[device];
+    const Bytes bytes = bytes_of(process->pid);
+    if (overhead.bytes() != bytes)
+      overhead = books_->post(process->party, device, Purpose::overhead, bytes, 0);
   }
 }
 
@@ -102,7 +117,7 @@ void Survey::forget(std::uint32_t pid) {
     if (!site.findings) continue;
     Unmanaged& unmanaged = site.findings->unmanaged;
     if (const auto gone = unmanaged.processes.extract(pid)) unmanaged.total -= gone.mapped();
-    books_->set_unmanaged(device, unmanaged.total);
+    books_->set_unmanaged(device, unmanaged.total, books_->card(device).permanent);
   }
 }
 

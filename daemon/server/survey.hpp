@@ -44,6 +44,7 @@ class Survey {
 
   Task<> refresh(DeviceIndex device, Site& site);
   BytesByPid known_bytes(DeviceIndex device);
+  void publish(DeviceIndex device, const Unmanaged& unmanaged);
   void release_set_asides(DeviceIndex device, const Reading& reading);
 
   Books* books_;

@@ -62,6 +62,22 @@ Memory Context::allocate(Bytes size) const {
                         nullptr);
 }
 
+Event Context::start_transfer(cl_mem memory, Bytes offset, bool write, std::span<std::byte> bytes) const {
+  cl_event raw = nullptr;
+  if (write) {
+    check(
+        clEnqueueWriteBuffer(queue(), memory, CL_FALSE, offset, bytes.size(), bytes.data(), 0, nullptr, &raw),
+        "clEnqueueWriteBuffer");
+  } else {
+    check(
+        clEnqueueReadBuffer(queue(), memory, CL_FALSE, offset, bytes.size(), bytes.data(), 0, nullptr, &raw),
+        "clEnqueueReadBuffer");
+  }
+  Event event(raw);
+  check(clFlush(queue()), "clFlush");
+  return event;
+}
+
 void Context::read(cl_mem memory, Bytes offset, std::span<std::byte> to) const {
   check(clEnqueueReadBuffer(queue(), memory, CL_TRUE, offset, to.size(), to.data(), 0, nullptr, nullptr),
         "clEnqueueReadBuffer");
@@ -81,8 +97,9 @@ void Context::launch(const Kernel& kernel, std::size_t items) const {
   check(clEnqueueNDRangeKernel(queue(), kernel.handle.get(), 1, nullptr, &shape->global_size,
                                &shape->local_size, 0, nullptr, &raw),
         "clEnqueueNDRangeKernel");
-  const Handle<cl_event, clReleaseEvent> event(raw);
-  check(clWaitForEvents(1, &raw), "clWaitForEvents");
+  const Event event(raw);
+  check(clFinish(queue()), "clFinish");
+  check(query<cl_int>(clGetEventInfo, raw, CL_EVENT_COMMAND_EXECUTION_STATUS), "a kernel");
 }
 
 }  // namespace gb::cl

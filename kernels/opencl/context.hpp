@@ -42,6 +42,9 @@ class Context {
   // Drivers commit the memory only at its first use.
   [[nodiscard]] Memory allocate(Bytes size) const;
 
+  [[nodiscard]] Event start_transfer(cl_mem memory, Bytes offset, bool write,
+                                     std::span<std::byte> bytes) const;
+
   // These return when the work is done.
   void read(cl_mem memory, Bytes offset, std::span<std::byte> to) const;
   void write(cl_mem memory, Bytes offset, std::span<const std::byte> from) const;

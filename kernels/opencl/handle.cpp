@@ -34,4 +34,9 @@ void check(cl_int status, const char* call) {
   }
 }
 
+void wait_for(const Event& event) {
+  cl_event raw = event.get();
+  check(clWaitForEvents(1, &raw), "clWaitForEvents");
+}
+
 }  // namespace gb::cl

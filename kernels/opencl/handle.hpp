@@ -16,10 +16,13 @@ struct Releaser {
 template <class Object, auto Release>
 using Handle = std::unique_ptr<std::remove_pointer_t<Object>, Releaser<Release>>;
 
+using Event = Handle<cl_event, clReleaseEvent>;
 using Memory = Handle<cl_mem, clReleaseMemObject>;
 using Program = Handle<cl_program, clReleaseProgram>;
 
 void check(cl_int status, const char* call);
+// From any thread.
+void wait_for(const Event& event);
 
 // Calls a clCreate function, whose last argument takes the status.
 template <class Owner, class Create, class... Arguments>

@@ -34,17 +34,12 @@ inline cl_mem import_host_memory(cl_command_queue queue, std::span<std::byte> by
   return imported(memory, status, "clCreateBuffer");
 }
 
-// By cl_khr_external_memory_opaque_fd. The object is acquired on `queue`, and ready for use.
+// By cl_khr_external_memory_opaque_fd. It is not acquired: NVIDIA's driver needs no acquiring, and
+// never destroys an object that is released while it is acquired.
 inline cl_mem import_allocation(cl_command_queue queue, const Fd& allocation, Bytes size) {
   const cl_icd_dispatch& driver = driver_of(queue);
   auto* context = query<cl_context>(driver.clGetCommandQueueInfo, queue, CL_QUEUE_CONTEXT);
   auto* device = query<cl_device_id>(driver.clGetCommandQueueInfo, queue, CL_QUEUE_DEVICE);
-  auto* platform = query<cl_platform_id>(driver.clGetDeviceInfo, device, CL_DEVICE_PLATFORM);
-  using Acquire = cl_int(cl_command_queue, cl_uint, const cl_mem*, cl_uint, const cl_event*, cl_event*);
-  auto* acquire = reinterpret_cast<Acquire*>(
-      driver.clGetExtensionFunctionAddressForPlatform(platform, "clEnqueueAcquireExternalMemObjectsKHR"));
-  if (acquire == nullptr) throw Error(Cause::unsupported, "this OpenCL driver cannot import memory");
-
   Fd given(fcntl(allocation.get(), F_DUPFD_CLOEXEC, 0));
   if (!given) throw_errno("cannot duplicate a descriptor");
   constexpr cl_mem_properties device_list = 0x2051;  // its name differs between versions of the headers
@@ -59,9 +54,7 @@ inline cl_mem import_allocation(cl_command_queue queue, const Fd& allocation, By
                                                       nullptr, &status);
   imported(memory, status, "clCreateBufferWithProperties");
   given.release();  // it is the driver's now
-  status = acquire(queue, 1, &memory, 0, nullptr, nullptr);
-  return imported(memory, status == CL_SUCCESS ? driver.clFinish(queue) : status,
-                  "clEnqueueAcquireExternalMemObjectsKHR");
+  return memory;
 }
 
 }  // namespace gb::cl

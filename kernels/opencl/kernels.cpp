@@ -12,8 +12,8 @@ constexpr std::size_t crc_step_count = 1024;
 // Long enough that moving a piece's remainder into place costs less than computing it.
 constexpr Bytes crc_piece_bytes = 16 * kib;
 
-std::size_t items_for(Bytes bytes, Bytes per_item) {
-  return round_up(bytes, per_item) / per_item;
+std::size_t items_for(Bytes size, Bytes per_item) {
+  return round_up(size, per_item) / per_item;
 }
 
 cl_uchar flip(bool inverted) {

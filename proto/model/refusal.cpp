@@ -32,7 +32,7 @@ std::string why(const Refusal& refusal) {
 
 // Rounded figures must not make a refusal look like a mistake.
 std::string beside(Bytes bytes, Bytes other) {
-  const std::string rounded = format_bytes(bytes);
+  std::string rounded = format_bytes(bytes);
   if (bytes == other || rounded != format_bytes(other)) return rounded;
   return rounded + " (" + std::to_string(bytes) + " bytes)";
 }

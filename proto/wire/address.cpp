@@ -31,6 +31,10 @@ std::string environment(const char* variable) {
   return value != nullptr ? value : "";
 }
 
+void disable_hooks() {
+  setenv(disable_variable, "1", 1);  // NOLINT(concurrency-mt-unsafe)
+}
+
 std::string socket_to_connect(const std::string& given) {
   std::string path = given.empty() ? environment(socket_variable) : given;
   if (!path.empty()) return path;

@@ -16,6 +16,10 @@ constexpr const char* disable_variable = "GPUBUDGET_DISABLE";
 // Empty if it is not set.
 std::string environment(const char* variable);
 
+// For our own programs, which must see the devices as they are even in a login that governs everything.
+// Call it before any thread exists.
+void disable_hooks();
+
 // `given`, else $GPUBUDGET_SOCKET, else the system's socket, else the user's. A client takes the first
 // default that exists, and a daemon the first that it may create.
 std::string socket_to_connect(const std::string& given);

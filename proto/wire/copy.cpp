@@ -11,7 +11,7 @@
 namespace gb {
 
 void copy_in_parallel(std::span<const std::byte> from, std::byte* to) {
-  constexpr std::size_t min_share_bytes = 4 * mib;  // for which a thread is worth starting
+  constexpr std::size_t min_share_bytes = 2 * mib;  // for which a thread is worth starting
   static const std::size_t max_threads = std::clamp(std::thread::hardware_concurrency() / 2, 1U, 8U);
   const std::size_t threads = std::clamp<std::size_t>(from.size() / min_share_bytes, 1, max_threads);
   const std::size_t share = from.size() / threads;

@@ -8,10 +8,10 @@ namespace {
 
 using test::operator+;  // NOLINT(misc-unused-using-decls): it is used
 
-Seconds create_and_release(test::Child& guest, int threads) {
-  constexpr int total = 200'000;
+Seconds create_and_release(test::Child& guest, int threads, bool with_callback = false) {
+  constexpr int total = 40'000;
   return time_of([&] {
-           if (guest.ask(fmt::format("cycle 1M {} {}", total / threads, threads)) != "0")
+           if (guest.ask(fmt::format("cycle 1M {} {} {:d}", total / threads, threads, with_callback)) != "0")
              throw Error(Cause::failed, "an allocation failed");
          }) /
          total;
@@ -40,7 +40,11 @@ void hooks() {
   for (const int threads : {1, 8}) {
     compare(
         fmt::format("untouched create and release, {} thread(s): governed / bare", threads),
-        "at most 1.4x (PoCL), 1.1x (GPU)", 15, [&] { return create_and_release(governed, threads); },
+        "at most 1.4x (PoCL), 1.1x (GPU)", 31, [&] { return create_and_release(governed, threads); },
+        [&] { return create_and_release(bare, threads); });
+    compare(
+        "  the floor: bare with an empty destructor callback / bare", "none", 31,
+        [&] { return create_and_release(bare, threads, true); },
         [&] { return create_and_release(bare, threads); });
   }
   compare(

@@ -17,7 +17,7 @@ std::string format_seconds(Seconds time) {
 }
 
 void report(const std::string& name, const std::string& target, const std::string& figure) {
-  fmt::print("{:<62} {:<42} target: {}\n", name, figure, target);
+  fmt::print("{:<66} {:<42} target: {}\n", name, figure, target);
   (void)std::fflush(stdout);
 }
 

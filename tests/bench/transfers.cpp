@@ -6,6 +6,7 @@
 
 #include "client/session/session.hpp"
 #include "kernels/opencl/discovery.hpp"
+#include "kernels/opencl/import.hpp"
 #include "kernels/opencl/kernels.hpp"
 #include "tests/bench/bench.hpp"
 
@@ -37,8 +38,8 @@ class Transfers {
   void moving() const {
     const gpubudget::Buffer buffer = client_.create(unit_).value();
     const cl::Memory native = context_.allocate(unit_);
-    const cl::Memory pinned = cl::create<cl::Memory>("clCreateBuffer", clCreateBuffer, context_.get(),
-                                                     cl_mem_flags{CL_MEM_ALLOC_HOST_PTR}, unit_, nullptr);
+    const auto pinned = cl::create<cl::Memory>("clCreateBuffer", clCreateBuffer, context_.get(),
+                                               cl_mem_flags{CL_MEM_ALLOC_HOST_PTR}, unit_, nullptr);
     void* mapped = clEnqueueMapBuffer(context_.queue(), pinned.get(), CL_TRUE, CL_MAP_READ | CL_MAP_WRITE, 0,
                                       unit_, 0, nullptr, nullptr, nullptr);
     const std::span pinned_bytes(static_cast<std::byte*>(mapped), unit_);
@@ -60,6 +61,9 @@ class Transfers {
         "read " + size + " in place / to pinned memory", "at most 1.11x", 9,
         [&] { return time_of([&] { buffer.read_in_place(0, unit_, untouched); }); },
         driver_reads(pinned_bytes));
+    compare(
+        "  the floor: the driver in pieces from a pinned memfd / at once", "none", 9,
+        [&] { return write_in_pieces(native); }, driver_writes(pinned_bytes));
     compare(
         "write " + size + " of ordinary memory: us / the driver", "at most 0.67x", 9,
         [&] { return time_of([&] { buffer.write(0, ordinary.data(), unit_); }); }, driver_writes(ordinary));
@@ -97,6 +101,24 @@ class Transfers {
   }
 
  private:
+  [[nodiscard]] Seconds write_in_pieces(const cl::Memory& to) const {
+    const Mapping window = Mapping::shared(make_sealed_memory("window", 64 * mib), 64 * mib);
+    const cl::Memory wrapped(cl::import_host_memory(context_.queue(), window.bytes()));
+    void* mapped = clEnqueueMapBuffer(context_.queue(), wrapped.get(), CL_TRUE, CL_MAP_READ | CL_MAP_WRITE, 0,
+                                      64 * mib, 0, nullptr, nullptr, nullptr);
+    const auto write_all = [&] {
+      cl::Event last;
+      for (Bytes at = 0; at < unit_; at += 16 * mib)
+        last = context_.start_transfer(to.get(), at, true, window.bytes().subspan(at % (64 * mib), 16 * mib));
+      cl::wait_for(last);
+    };
+    write_all();
+    const Seconds time = time_of(write_all);
+    clEnqueueUnmapMemObject(context_.queue(), wrapped.get(), mapped, 0, nullptr, nullptr);
+    clFinish(context_.queue());
+    return time;
+  }
+
   Bytes unit_;
   cl::Kernels kernels_;
   const cl::Context& context_ = kernels_.context();

@@ -78,8 +78,9 @@ TEST_F(Attaching, LeaksNoDescriptor) {
   must({"alloc", "2M", "--name", "a"});
   Child user = attacher();
   const auto descriptors_after = [&](int rounds) {
-    for (int i = 0; i < rounds; ++i)
-      EXPECT_EQ(user.ask("attach a") + user.ask("add 1") + user.ask("detach"), "okokok");
+    for (int i = 0; i < rounds; ++i) {
+      for (const char* step : {"attach a", "add 1", "detach"}) EXPECT_EQ(user.ask(step), "ok");
+    }
     return std::stoi(user.ask("descriptors"));
   };
   const int at_first = descriptors_after(2);

@@ -92,6 +92,7 @@ TEST_F(Buffers, ANameIsTakenOnceHoweverManyRaceForIt) {
   blocker.ask("drop");
   for (Child& racer : racers) EXPECT_THAT(racer.finish(), ends(0));
   EXPECT_EQ(used(), 60 * mib);
+  EXPECT_THAT(cli({"alloc", "60M", "--name", "a", "--exist-ok", "--share", "all"}), ends(1, "sharing"));
   EXPECT_THAT(cli({"alloc", "60M", "--name", "a"}), ends(1, "already exists"));
   EXPECT_THAT(cli({"alloc", "2M", "--name", "a", "--exist-ok"}), ends(1, "not what was asked for"));
 }
@@ -100,7 +101,7 @@ TEST_F(Buffers, OneThatIsFreedWhileOpenStaysChargedUntilItIsClosed) {
   must({"alloc", "10M", "--name", "a"});
   Child reader = holder();
   EXPECT_EQ(reader.ask("open a"), "ok");
-  must({"free", "a"});
+  EXPECT_THAT(cli({"free", "a"}), ends(0, "by pid " + std::to_string(reader.pid())));
   EXPECT_EQ(used(), 10 * mib);
   reader.ask("drop");
   EXPECT_EQ(used(), 0);

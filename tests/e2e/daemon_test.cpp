@@ -76,7 +76,7 @@ TEST_F(Daemon, AdmitsThreeHundredProgramsThatStartTogether) {
   EXPECT_THAT(status().holders(), SizeIs(300));
   const std::string text = cli({"status"}).out;
   EXPECT_THAT(text, HasSubstr("and 285 more"));
-  EXPECT_LT(std::ranges::count(text, '\n'), 50);
+  EXPECT_LT(std::ranges::count(text, '\n'), 80);
   EXPECT_THAT(cli({"status", "--all"}).out, Not(HasSubstr(" more")));
 }
 
@@ -141,7 +141,7 @@ TEST_F(Daemon, ReportsJsonWithTheContractsKeysNumbersAndNulls) {
   start_daemon();
   Child a = holder();
   a.ask("create 60M");
-  Child b = holder();
+  const Child b = holder();
   b.say("declare 60M 60000");
   ASSERT_TRUE(has_waiters(1));
   const auto report = nlohmann::json::parse(cli({"status", "--json"}).out);

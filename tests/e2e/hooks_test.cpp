@@ -121,23 +121,11 @@ TEST_F(Hooks, DoNotDriftOrRefuseOverManyCyclesAtHalfTheLimitOrFromManyThreads) {
   expect(job, {{"cycle 20M 100000", "0", 0}, {"cycle 4M 10000 8", "0", 0}, {"leak 10M", "4 -4", 40}});
 }
 
-TEST_F(Hooks, AnExecReturnsTheBytesEvenIfAChildKeepsTheSocket) {
+TEST_F(Hooks, AnExecReturnsTheBytesAndTheNewProgramIsGoverned) {
   Child job = guest({"--limit", "40M"});
   job.ask("buffer 20M");
-  job.ask("fork-idle");
   expect(job,
          {{"exec echo replaced; exec " + program("test-guest"), "replaced", 0}, {"leak 10M", "4 -4", 40}});
-}
-
-TEST_F(Hooks, AProgramThatClosesEveryDescriptorStaysChargedAndGoverned) {
-  use_fake_opencl();  // a real GPU's driver would not survive it
-  stop_daemon(SIGTERM);
-  start_daemon({"--budget", "100M", "--context-idle", "0"});
-  Child job = guest({"--limit", "60M"});
-  expect(job, {{"buffer 20M", "ok", 20},
-               {"close-descriptors", "ok", 20},
-               {"buffer 42M", "-4", 20},
-               {"buffer 40M", "ok", 60}});
 }
 
 TEST_F(Hooks, ChangeNoAnswerThatIsNotAboutMemory) {
@@ -222,9 +210,27 @@ TEST_F(HooksOnFakeGpus, ShowAJobOnlyItsDevices) {
   Child automatic = guest({"--reserve", "20M"});
   expect(automatic, {{"devices", "1", 0}, {"buffer 10M", "ok", 10}});
   EXPECT_EQ(guest({"--device", "0", "--device", "1", "--reserve", "10M"}).ask("devices"), "2");
+  EXPECT_EQ(start(under({"--device", "1"}, {program("gpubudget"), "devices"})).finish().out,
+            cli({"devices"}).out);
   launch.environment["CUDA_VISIBLE_DEVICES"] = "1";
   EXPECT_THAT(cli({"run", "--device", "auto", "--", "printenv", "CUDA_VISIBLE_DEVICES"}).out,
               StartsWith("GPU-a1a1"));
+}
+
+// On a real GPU such a child has the driver's descriptors too, and so keeps the memory.
+TEST_F(HooksOnFakeGpus, SeeAnExecEvenIfAChildKeepsTheSocket) {
+  Child job = guest({});
+  job.ask("buffer 20M");
+  job.ask("fork-idle");
+  expect(job, {{"exec echo replaced; cat", "replaced", 0}});
+}
+
+TEST_F(HooksOnFakeGpus, KeepAProgramThatClosesEveryDescriptorChargedAndGoverned) {
+  Child job = guest({"--limit", "60M"});
+  expect(job, {{"buffer 20M", "ok", 20},
+               {"close-descriptors", "ok", 20},
+               {"buffer 42M", "-4", 20},
+               {"buffer 40M", "ok", 60}});
 }
 
 TEST_F(HooksOnFakeGpus, AForkedChildStartsAfreshAndRefundsNothingThatItInherited) {

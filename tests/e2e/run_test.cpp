@@ -116,6 +116,9 @@ TEST_F(Run, ALeakIsRefusedExactlyAtItsLimitItsNeighbourGoesOnAndTheSummaryShowsI
 }
 
 TEST_F(Run, ThePeakIncludesWhatCameAndWentOnCreditInAProcessThatWasKilled) {
+  stop_daemon(SIGTERM);
+  use_fake_opencl();  // which destroys a buffer at its release, and not a moment later
+  start_daemon({"--context-idle", "0"});
   Child job = guest({"--summary=" + path("summary.json")});
   for (const char* step : {"buffer 2M", "buffer 6M", "release", "release", "buffer 4M"}) job.ask(step);
   kill(std::stoi(job.ask("pid")), SIGKILL);

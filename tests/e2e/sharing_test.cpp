@@ -181,6 +181,11 @@ TEST_F(SeveralUsers, WhoMayNotConnectAreToldWhy) {
   start_configured("budget = '100M'\nallow_group = '62000'");
   must({"status"}, first_user);
   EXPECT_THAT(cli({"status"}, outsider), ends(77, "only members of group '62000'"));
+  Child login = start({"sh", "-c", R"sh(eval "$($0 env --no-daemon quiet)"; exec $1)sh", program("gpubudget"),
+                       program("test-guest")},
+                      outsider);
+  EXPECT_EQ(login.ask("buffer 2M"), "-4");
+  EXPECT_THAT(login.finish(), ends(0, "only members of group"));
   std::filesystem::permissions(socket(), std::filesystem::perms::owner_all);
   EXPECT_THAT(cli({"status"}, first_user), ends(77, "not permitted to connect"));
 }

@@ -1,3 +1,4 @@
+#include "proto/wire/address.hpp"
 #include "tests/support/lab.hpp"
 
 namespace gb::test {
@@ -8,7 +9,7 @@ class Unmanaged : public Lab {
  protected:
   Unmanaged() {
     use_fake_opencl();
-    launch.environment["LD_LIBRARY_PATH"] = library("fakes");
+    launch.environment["LD_LIBRARY_PATH"] = library("fakes") + ":" + environment("LD_LIBRARY_PATH");
     launch.environment["FAKE_NVML_USE"] = write("use", "");
     start_daemon({"--headroom", "0", "--context-idle", "0", "--device", "0"});
   }
@@ -44,6 +45,14 @@ TEST_F(Unmanaged, AHoldersContextIsItsOverheadAndIsOutsideItsLimit) {
   EXPECT_EQ(status().holders().at(0).overhead_bytes(), 500 * mib);
   EXPECT_THAT(status().unmanaged(), IsEmpty());
   EXPECT_EQ(governed.ask("buffer 100M"), "ok");
+}
+
+TEST_F(Unmanaged, AProgramDoesNotWaitForItsOwnContextToGo) {
+  Child governed = guest({"--wait-alloc"});
+  for (int i = 0; i < 3; ++i) governed.ask("buffer 1000M");
+  ASSERT_TRUE(driver_says(governed.ask("pid") + " 3500", 500));
+  EXPECT_EQ(governed.ask("buffer 700M"), "-4");
+  EXPECT_THAT(governed.finish(), ends(0, "deadlock"));
 }
 
 using NoMeter = Lab;

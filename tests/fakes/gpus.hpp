@@ -7,7 +7,8 @@
 namespace gb::fake {
 
 constexpr std::uint64_t global_bytes = std::uint64_t{4} << 30U;
-inline constexpr std::array uuids{"a0a0a0a0-a0a0-a0a0-a0a0-a0a0a0a0a0a0", "a1a1a1a1-a1a1-a1a1-a1a1-a1a1a1a1a1a1"};
+inline constexpr std::array uuids{"a0a0a0a0-a0a0-a0a0-a0a0-a0a0a0a0a0a0",
+                                  "a1a1a1a1-a1a1-a1a1-a1a1-a1a1a1a1a1a1"};
 constexpr unsigned char uuid_byte(unsigned gpu) {
   return static_cast<unsigned char>(0xa0 + gpu);
 }

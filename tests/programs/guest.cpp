@@ -36,8 +36,8 @@ std::vector<cl_device_id> devices_of(cl_device_type type) {
 template <class T>
 T info(cl_device_id device, cl_device_info key) {
   T value{};
-  clGetDeviceInfo(device, key, sizeof(T), static_cast<void*>(&value),
-                  nullptr);  // NOLINT(bugprone-sizeof-expression)
+  // NOLINTNEXTLINE(bugprone-sizeof-expression): T may be a handle
+  clGetDeviceInfo(device, key, sizeof(T), static_cast<void*>(&value), nullptr);
   return value;
 }
 
@@ -281,7 +281,8 @@ class Guest {
            }
            return status;
          }},
-        // SIZE COUNT [THREADS]: creates and releases, and answers with the number of failures.
+        // SIZE COUNT [THREADS [WITH_CALLBACK]]: creates and releases, and answers with the number of
+        // failures.
         {"cycle",
          [&](Arguments& a) {
            const size_t size = a.number();
@@ -289,12 +290,14 @@ class Guest {
            cl_context shared = context();
            std::atomic<int> failures = 0;
            std::vector<std::jthread> threads(a.number(1));
+           const bool with_callback = a.number() != 0;
            for (std::jthread& thread : threads) {
              thread = std::jthread([&] {
-               for (size_t i = 0; i < count; ++i)
-                 failures +=
-                     clReleaseMemObject(clCreateBuffer(shared, 0, size, nullptr, nullptr)) != CL_SUCCESS ? 1
-                                                                                                         : 0;
+               for (size_t i = 0; i < count; ++i) {
+                 cl_mem memory = clCreateBuffer(shared, 0, size, nullptr, nullptr);
+                 if (with_callback) clSetMemObjectDestructorCallback(memory, [](cl_mem, void*) {}, nullptr);
+                 if (clReleaseMemObject(memory) != CL_SUCCESS) ++failures;
+               }
              });
            }
            threads.clear();

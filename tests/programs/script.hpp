@@ -5,6 +5,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <functional>
 #include <iostream>
 #include <map>
@@ -60,7 +61,9 @@ inline int obey(Commands commands) {
     try {
       return commands.at(arguments.word())(arguments);
     } catch (const std::exception& error) {
-      return std::string("error: ") + error.what();
+      std::string text = std::string("error: ") + error.what();
+      std::ranges::replace(text, '\n', ' ');
+      return text;
     }
   };
   commands["pid"] = [](Arguments&) { return std::to_string(getpid()); };

@@ -34,10 +34,16 @@ std::vector<char*> pointers_to(Words& words) {
   return pointers;
 }
 
+// Taken at the start, since some OpenCL loaders cut their variables short in place.
+const Words first_environment = [] {
+  Words entries;
+  for (char** entry = environ; *entry != nullptr; ++entry) entries.emplace_back(*entry);
+  return entries;
+}();
+
 Words environment_for(const Launch& launch) {
   Words entries;
-  for (char** entry = environ; *entry != nullptr; ++entry) {
-    const std::string text = *entry;
+  for (const std::string& text : first_environment) {
     if (!launch.environment.contains(text.substr(0, text.find('=')))) entries.push_back(text);
   }
   for (const auto& [name, value] : launch.environment) {

@@ -1,6 +1,7 @@
 #include "tests/support/lab.hpp"
 
 #include <google/protobuf/util/json_util.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <csignal>
@@ -26,7 +27,7 @@ Lab::Lab() : tree_(fs::read_symlink("/proc/self/exe").parent_path().parent_path(
   std::string name = "/tmp/gpubudget-test-XXXXXX";
   if (mkdtemp(name.data()) == nullptr) throw_errno("mkdtemp");
   directory_ = name;
-  fs::permissions(directory_, fs::perms(0755));
+  chmod(name.c_str(), 0755);
   launch.environment = {
       {"GPUBUDGET_SOCKET", socket()},
       {"GPUBUDGET_JOB", std::nullopt},
@@ -96,7 +97,7 @@ Outcome Lab::stop_daemon(int signal) {
 
 void Lab::use_fake_opencl() {
   write("vendors/fake.icd", library("fakes/libfake-opencl.so") + "\n");
-  launch.environment["OCL_ICD_VENDORS"] = path("vendors");
+  launch.environment["OCL_ICD_VENDORS"] = path("vendors/");
   launch.environment["OCL_ICD_FILENAMES"] = std::nullopt;
   launch.environment["OCL_ICD_PLATFORM_SORT"] = "none";
 }

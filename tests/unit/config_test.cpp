@@ -78,6 +78,7 @@ TEST(Configuration, ErrorsGiveTheLineAndTheCause) {
            {"budget = \"lots\"", "f.toml:1: budget: 'lots' is not a size"},
            {"\nbudget = \"3G\"", "f.toml:2: a budget of 3.0 GiB is too large for device 1"},
            {"headroom = \"100%\"", "leaves nothing"},
+           {"[device.0]\n[device.big]", "both match device 0"},
            {"[bounds]\nnames = 0", "from 1"},
            {"[defaults.user]\nguarantee = \"1M\"", "needs a named user"},
            {"[user.root]\nlimit = \"1M\"\nguarantee = \"2M\"",
@@ -89,6 +90,11 @@ TEST(Configuration, ErrorsGiveTheLineAndTheCause) {
            {std::string("\xff\xfe#\0", 4), "UTF-16"}}) {
     EXPECT_THAT([&] { policy_of(row.first); }, throws(Cause::bad_config, row.second)) << row.first;
   }
+}
+
+TEST(Configuration, ASizeThatLooksAsIfItLostItsUnitIsAWarning) {
+  EXPECT_THAT(policy_of("[user.root]\nlimit = 16").warnings,
+              testing::ElementsAre(testing::HasSubstr("f.toml:1: a size of 16 means bytes")));
 }
 
 TEST(Configuration, AnUnknownUserGroupOrDeviceIsOnlyAWarning) {

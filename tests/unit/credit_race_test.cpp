@@ -54,6 +54,7 @@ TEST(CreditRaces, SpendingRefundingAndTakingBackNeverPassTheBudgetAndLoseNoByte)
   std::atomic<Bytes> live = 0;
   std::atomic<int> grants = 0;
   std::vector<std::jthread> threads;
+  threads.reserve(6);
   for (std::size_t t = 0; t < 6; ++t) {
     threads.emplace_back([&, t] {
       CreditLine& line = lines.at(t % 2);

@@ -12,7 +12,7 @@ class SpillChoice : public World {
 
   std::string victims(const std::string& who, Bytes bytes, Bytes room = unlimited) {
     SpillArea area{room};
-    for (const Charge& charge : held_) area.candidates.push_back(&charge);
+    for (const Charge& charge : held_) area.candidates.push_back({&charge, charge.bytes()});
     std::string names;
     for (const Charge* victim :
          ledger.plan_spill(ask(who, bytes), std::nullopt, [&](DeviceIndex) { return area; }))
@@ -35,6 +35,7 @@ TEST_F(SpillChoice, IsTheLeastRecentlyUsedThatAreNeededAndFitTheArea) {
   EXPECT_EQ(victims("w/3/z", 45), "ab");
   EXPECT_EQ(victims("w/3/z", 25, 30), "ac");
   EXPECT_EQ(victims("w/3/z", 26, 30), "");
+  EXPECT_EQ(victims("w/3/z", 40, 40), "b");
   EXPECT_EQ(victims("w/3/z", 86), "");
 }
 

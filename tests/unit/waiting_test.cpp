@@ -83,6 +83,17 @@ TEST_F(Waiting, DeadlocksAreFoundAcrossDevicesAndOnOnesOwnLimit) {
   EXPECT_EQ(wait("w/3/c", 8), "c deadlock job");
 }
 
+TEST_F(Waiting, WaitersOwnContextsCountTowardsADeadlock) {
+  books().set_budget(0, 100, 100);
+  books().set_unmanaged(0, 30);
+  const Charge first = books().post(party("u/1/a"), 0, Purpose::overhead, 15, 0);
+  const Charge second = books().post(party("v/2/b"), 0, Purpose::overhead, 15, 0);
+  take("u/1/a", 25);
+  take("v/2/b", 25);
+  EXPECT_EQ(wait("u/1/a", 25), "");
+  EXPECT_EQ(wait("v/2/b", 25), "b deadlock memory");
+}
+
 TEST_F(Waiting, AHolderIsLetPastAHeadThatIsWaitingForThatHolder) {
   books().set_guarantee(*party("web"), 0, 10);
   limit("u", 85);

@@ -27,14 +27,13 @@ class Receipt {
       : word_(size << placement_bits | (&placement - placements.data())) {}
   explicit Receipt(void* token) : word_(reinterpret_cast<std::uintptr_t>(token)) {}
 
-  [[nodiscard]] void* token() const {
-    return reinterpret_cast<void*>(word_);
-  }  // NOLINT(performance-no-int-to-ptr)
+  [[nodiscard]] void* token() const { return std::bit_cast<void*>(word_); }
   [[nodiscard]] Bytes size() const { return word_ >> placement_bits; }
   void refund() const {
     const Placement& placement = placements[word_ % placements.size()];
-    if (size() != 0 && placement.governor == Governor::peek())
-      placement.governor->refund(placement.devices, size());
+    Governor* governor = Governor::peek();
+    if (size() != 0 && governor != nullptr && governor == placement.governor)
+      governor->refund(placement.devices, size());
   }
 
  private:

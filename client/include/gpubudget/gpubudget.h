@@ -217,8 +217,7 @@ GPUBUDGET_API gpubudget_status gpubudget_buffer_checksum(gpubudget_buffer* buffe
 struct _cl_command_queue;
 struct _cl_mem;
 
-/* Gives a cl_mem in the queue's context, and waits for the queue. Releasing the cl_mem detaches. On NVIDIA
- * its size is rounded up to 2 MiB. */
+/* Gives a cl_mem in the queue's context, ready for use. Releasing the cl_mem detaches. */
 GPUBUDGET_API gpubudget_status gpubudget_buffer_attach_opencl(gpubudget_buffer* buffer,
                                                               struct _cl_command_queue* queue,
                                                               struct _cl_mem** memory);
