@@ -195,5 +195,6 @@ using Release = WithOne<20, Number, std::uint64_t>;
 using Report = Bare<21, Encoded<11>>;
 using Refusals = Bare<22, Encoded<12>>;
 using Attach = WithOne<23, Claim, std::uint64_t>;
+using PinWindow = WithOne<24, Done, std::uint64_t>;
 
 }  // namespace gb::message

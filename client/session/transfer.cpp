@@ -4,6 +4,7 @@ namespace gb {
 namespace {
 
 constexpr std::size_t slot_count = 4;
+constexpr Bytes min_pinned_bytes = 4 * mib;  // below this, pinning would cost more than it saves
 
 // The pieces of one transfer.
 class Pipeline {
@@ -16,6 +17,7 @@ class Pipeline {
     }
     channel_ = session.borrow();
     window_ = channel_->window();
+    if (size >= min_pinned_bytes) (void)*channel_->ask(message::PinWindow{handle_});
   }
 
   Pipeline(const Pipeline&) = delete;

@@ -163,7 +163,7 @@ Task<> Device::transfer(const Backing& backing, Bytes offset, bool write, const 
   cl::Event moved;
   co_await run([&](Open& open) {
     const cl::Context& context = open.kernels.context();
-    if (bytes.size() >= min_pinned_transfer && open.pins.pin(window)) {
+    if (open.pins.use(window)) {
       moved = context.start_transfer(backing.memory.get(), offset, write, bytes);
     } else if (write) {
       context.write(backing.memory.get(), offset, bytes);
@@ -172,6 +172,10 @@ Task<> Device::transfer(const Backing& backing, Bytes offset, bool write, const 
     }
   });
   if (moved) co_await run_on(transfer_watcher_, [&] { cl::wait_for(std::exchange(moved, {})); });
+}
+
+Task<> Device::pin(const WindowRef& window) {
+  if (held_ != 0) co_await run([&](Open& open) { open.pins.pin(window); });
 }
 
 void Device::forget(const WindowRef& window) {

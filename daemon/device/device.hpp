@@ -42,9 +42,11 @@ class Device {
   // Returns when everything that was handed to the worker before is done.
   Task<> drain();
 
-  // `bytes` lie in `window`, which may stay pinned until it is forgotten.
+  // `bytes` lie in `window`.
   Task<> transfer(const Backing& backing, Bytes offset, bool write, const WindowRef& window,
                   std::span<std::byte> bytes);
+  // If it can. It may then stay pinned until it is forgotten.
+  Task<> pin(const WindowRef& window);
   void forget(const WindowRef& window);
   [[nodiscard]] Bytes pinned_bytes() const { return pinned_bytes_; }
   Task<std::uint32_t> checksum(const Backing& backing, Bytes size, Check check);

@@ -24,25 +24,28 @@ Pins::Pinned::~Pinned() {
   *pins_->total_ -= window->bytes().size();
 }
 
-bool Pins::pin(const WindowRef& window) {
-  // Pinning takes milliseconds, so busy windows must not take it from each other in turn.
-  constexpr std::chrono::seconds tenure(1);
-  const auto now = std::chrono::steady_clock::now();
-  if (const auto found = std::ranges::find(pinned_, window, &Pinned::window); found != pinned_.end()) {
-    pinned_.splice(pinned_.begin(), pinned_, found);
-  } else {
-    if (pinned_.size() == max_windows_) {
-      if (pinned_.empty() || now - pinned_.back().last_used < tenure) return false;
-      pinned_.pop_back();
-    }
-    try {
-      pinned_.emplace_front(*this, window);
-    } catch (const Error&) {
-      return false;
-    }
-  }
-  pinned_.front().last_used = now;
+bool Pins::use(const WindowRef& window) {
+  const auto found = std::ranges::find(pinned_, window, &Pinned::window);
+  if (found == pinned_.end()) return false;
+  found->last_used = std::chrono::steady_clock::now();
+  pinned_.splice(pinned_.begin(), pinned_, found);
   return true;
+}
+
+bool Pins::pin(const WindowRef& window) {
+  if (use(window)) return true;
+  if (pinned_.size() == max_windows_) {
+    // Pinning takes milliseconds, so busy windows must not take it from each other in turn.
+    constexpr std::chrono::seconds tenure(1);
+    if (pinned_.empty() || std::chrono::steady_clock::now() - pinned_.back().last_used < tenure) return false;
+    pinned_.pop_back();
+  }
+  try {
+    pinned_.emplace_front(*this, window);
+  } catch (const Error&) {
+    return false;
+  }
+  return use(window);
 }
 
 void Pins::unpin(const Mapping* window) {

@@ -21,8 +21,11 @@ class Pins {
   Pins(const cl::Context& context, std::size_t max_windows, std::atomic<Bytes>& total)
       : context_(&context), max_windows_(max_windows), total_(&total) {}
 
-  // False if it has to stay pageable for now.
+  // False if it has to stay pageable for now. The window must be idle: a driver copies it to the device
+  // and back, which undoes whatever is written to it meanwhile.
   bool pin(const WindowRef& window);
+  // Whether it is pinned. Asking counts as a use.
+  bool use(const WindowRef& window);
   void unpin(const Mapping* window);
 
  private:

@@ -86,6 +86,8 @@ void route(const Call& call, const pb::Request& request) {
       return call.defer(close_handle(call, request.close().handle()));
     case pb::Request::kOpenWindow:
       return open_window(call);
+    case pb::Request::kPinWindow:
+      return call.defer(pin_window(call, request.pin_window().handle()));
     case pb::Request::kTransfer:
       return call.defer(transfer(call, request.transfer()));
     case pb::Request::kChecksum:

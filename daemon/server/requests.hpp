@@ -24,6 +24,7 @@ Task<> close_handle(Call call, std::uint64_t handle);
 // transfer_requests.cpp
 Task<> attach(Call call, std::uint64_t handle);
 void open_window(const Call& call);
+Task<> pin_window(Call call, std::uint64_t handle);
 Task<> transfer(Call call, pb::Transfer request);
 Task<> checksum(Call call, std::uint64_t handle);
 

@@ -50,6 +50,15 @@ void open_window(const Call& call) {
   call.number(window_bytes, std::move(enclosure));
 }
 
+Task<> pin_window(Call call, std::uint64_t handle) {
+  const BufferRef buffer = buffer_of(call, handle);
+  if (const std::shared_ptr<Window> window = call.connection().state().window) {
+    window->used_on.insert(buffer->device);
+    co_await buffer->device->pin(window->mapping);
+  }
+  call.done();
+}
+
 Task<> transfer(Call call, pb::Transfer request) {
   const BufferRef buffer = buffer_of(call, request.handle());
   const std::shared_ptr<Window> window = call.connection().state().window;
@@ -63,7 +72,6 @@ Task<> transfer(Call call, pb::Transfer request) {
   }
   if (size != 0) {
     const Residency::Pinned pinned = co_await pin(call, buffer);
-    window->used_on.insert(buffer->device);
     co_await buffer->device->transfer(*buffer->backing, request.offset(), request.write(), window->mapping,
                                       window->mapping->bytes().subspan(request.window_offset(), size));
   }

@@ -135,6 +135,7 @@ TEST_F(Attaching, AClientThatTruncatesScribblesOnOrAbandonsItsWindowHarmsOnlyIts
     (void)channel.ask(message::OpenWindow{});
     const Fd window = channel.take_descriptor();
     const Mapping mapped = Mapping::shared(window, 16 * mib);
+    channel.send(message::PinWindow{handle});
     for (int i = 0; i < 8; ++i)
       channel.send(message::Transfer{.handle = handle, .write = i % 2 == 0, .size = 16 * mib});
     EXPECT_NE(ftruncate(window.get(), 0), 0);
@@ -144,6 +145,19 @@ TEST_F(Attaching, AClientThatTruncatesScribblesOnOrAbandonsItsWindowHarmsOnlyIts
   }
   EXPECT_EQ(bystander.checksum(), crc32_of(data));
   EXPECT_TRUE(eventually([&] { return used() == 20 * mib && device().pinned_bytes() <= 64 * mib; }));
+}
+
+TEST_F(Attaching, TheFirstTransferThroughANewWindowIsIntact) {
+  start_daemon();
+  const std::string data = noise(60 * mib);
+  const std::uint32_t crc = crc32_of(data);
+  for (int round = 0; round < 8; ++round) {
+    const gpubudget::Buffer buffer = gpubudget::Client(socket()).create(data.size()).value();
+    buffer.write_in_place(0, data.size(), [&](Bytes at, void* piece, std::size_t count) {
+      data.copy(static_cast<char*>(piece), count, at);
+    });
+    EXPECT_EQ(buffer.checksum(), crc);
+  }
 }
 
 // What every buffer does, whatever backs it.
