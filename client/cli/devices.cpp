@@ -4,6 +4,7 @@
 #include "client/cli/json.hpp"
 #include "kernels/opencl/discovery.hpp"
 #include "proto/wire/address.hpp"
+#include "proto/wire/encode.hpp"
 
 namespace gb::cli {
 namespace {
@@ -12,13 +13,7 @@ void describe(cl_device_id id, const DeviceInfo& info, pb::DeviceList::Device& o
   const auto text = [&](cl_device_info key) { return printable(cl::query_text(clGetDeviceInfo, id, key)); };
   const auto small = [&](cl_device_info key) { return cl::query<cl_uint>(clGetDeviceInfo, id, key); };
   const auto large = [&](cl_device_info key) { return cl::query<cl_ulong>(clGetDeviceInfo, id, key); };
-  out.set_index(info.index);
-  out.set_name(info.name);
-  out.set_type(name_of(info.type));
-  if (!info.uuid.empty()) out.set_uuid(info.uuid);
-  if (!info.pci_address.empty()) out.set_pci_address(info.pci_address);
-  out.set_global_bytes(info.global_bytes);
-  out.set_max_alloc_bytes(info.max_alloc_bytes);
+  encode_for_report(info, out);
   out.set_platform(info.platform);
   out.set_version(text(CL_DEVICE_VERSION));
   out.set_driver_version(text(CL_DRIVER_VERSION));

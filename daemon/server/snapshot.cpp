@@ -2,6 +2,8 @@
 
 #include <unistd.h>
 
+#include "proto/wire/encode.hpp"
+
 namespace gb {
 namespace {
 
@@ -15,13 +17,7 @@ void add_device(const Service& service, const Device& device, pb::Snapshot::Devi
   const DeviceInfo& info = device.info();
   const Party& machine = service.ledger.books().machine();
   const Account& account = machine.accounts[info.index];
-  out.set_index(info.index);
-  out.set_name(info.name);
-  out.set_type(name_of(info.type));
-  if (!info.uuid.empty()) out.set_uuid(info.uuid);
-  if (!info.pci_address.empty()) out.set_pci_address(info.pci_address);
-  out.set_global_bytes(info.global_bytes);
-  out.set_max_alloc_bytes(info.max_alloc_bytes);
+  encode_for_report(info, out);
   out.set_budget_bytes(account.ceiling);
   out.set_used_bytes(account.used);
   out.set_reserved_bytes(account.reserved());
