@@ -217,7 +217,7 @@ TEST_F(HooksOnFakeGpus, ShowAJobOnlyItsDevices) {
               StartsWith("GPU-a1a1"));
 }
 
-// On a real GPU such a child has the driver's descriptors too, and so keeps the memory.
+// On NVIDIA the bytes stay charged while such a child lives: it has the driver's descriptors too.
 TEST_F(HooksOnFakeGpus, SeeAnExecEvenIfAChildKeepsTheSocket) {
   Child job = guest({});
   job.ask("buffer 20M");
