@@ -19,6 +19,30 @@ install_packages() {
     apt-get install -qq --yes --no-install-recommends --no-remove "${missing[@]}" >/dev/null
 }
 
+# unpack_program PROGRAM PACKAGE...: puts a program on PATH, from the first of the packages that apt has.
+# For servers, whose packages would start a service, now and at every boot, if they were installed.
+unpack_program() {
+  local program=$1 tools=$PWD/build-tools package as_root=()
+  shift
+  [[ :$PATH: == *":$tools/usr/bin:"* ]] || export PATH=$PATH:$tools/usr/bin
+  command -v "$program" >/dev/null && return
+  if ! command -v apt-get >/dev/null; then
+    echo "There is no apt here, and no $program. Going on without it." >&2
+    return
+  fi
+  ((EUID == 0)) || as_root=(sudo)
+  "${as_root[@]}" apt-get update -qq
+  for package in "$@"; do
+    [[ $(apt-cache show "$package" 2>/dev/null) ]] && break
+  done
+  echo "Unpacking $package into $tools"
+  mkdir -p "$tools"
+  (cd "$tools" && apt-get download -qq -o APT::Sandbox::User=root "$package")
+  dpkg-deb --extract "$tools/$package"_*.deb "$tools"
+  rm "$tools/$package"_*.deb
+  command -v "$program" >/dev/null
+}
+
 install_build_packages() {
   local boost=libboost-dev
   if grep -qs '^VERSION_CODENAME=bookworm' /etc/os-release; then
@@ -26,7 +50,7 @@ install_build_packages() {
   fi
   install_packages g++ cmake ninja-build pkgconf "$boost" libprotobuf-dev protobuf-compiler libprotozero-dev \
     ocl-icd-opencl-dev libcli11-dev libspdlog-dev libfmt-dev nlohmann-json3-dev libtomlplusplus-dev \
-    zlib1g-dev opencl-headers "$@"
+    zlib1g-dev opencl-headers libsystemd-dev libncurses-dev "$@"
 }
 
 # build DIRECTORY [CMAKE OPTION]...

@@ -1,9 +1,6 @@
 find_package(GTest REQUIRED CONFIG)
 include(GoogleTest)
 
-add_subdirectory(programs)
-add_subdirectory(fakes)
-
 add_library(test_child STATIC support/child.cpp)
 target_link_libraries(test_child PUBLIC gb_wire)
 add_library(test_support STATIC support/lab.cpp)
@@ -19,7 +16,11 @@ function(add_suite name)
   gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 300 LABELS ${name})
 endfunction()
 
-add_subdirectory(unit)
-add_subdirectory(e2e)
-add_subdirectory(bench)
-add_subdirectory(cuda)
+# Every folder that has a CMakeLists.txt, with those that the others build on first.
+file(GLOB folders RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} CONFIGURE_DEPENDS */CMakeLists.txt)
+list(TRANSFORM folders REPLACE "/CMakeLists.txt$" "")
+list(PREPEND folders programs fakes)
+list(REMOVE_DUPLICATES folders)
+foreach(folder IN LISTS folders)
+  add_subdirectory(${folder})
+endforeach()
