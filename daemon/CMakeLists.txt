@@ -12,8 +12,9 @@ target_link_libraries(gb_meters PUBLIC gb_wire PRIVATE ${CMAKE_DL_LIBS})
 add_library(gb_async STATIC async/asio.cpp async/wait.cpp)
 target_link_libraries(gb_async PUBLIC gb_model Boost::headers Threads::Threads)
 target_compile_definitions(gb_async PUBLIC BOOST_ASIO_SEPARATE_COMPILATION BOOST_ASIO_NO_DEPRECATED)
-# GCC takes a batched source for a header, and then objects to any lambda in a coroutine.
-target_compile_options(gb_async PUBLIC $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
+# GCC takes a batched source for a header, and then objects to any lambda in a coroutine. And when it
+# inlines only one of a coroutine frame's `new` and `delete`, it takes them for a mismatched pair.
+target_compile_options(gb_async PUBLIC "$<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage;-Wno-mismatched-new-delete>")
 
 add_library(gb_device STATIC device/backing.cpp device/cuda_memory.cpp device/device.cpp device/pins.cpp)
 target_link_libraries(gb_device PUBLIC gb_async gb_opencl gb_wire PRIVATE gb_copy ZLIB::ZLIB ${CMAKE_DL_LIBS})
@@ -21,12 +22,20 @@ target_link_libraries(gb_device PUBLIC gb_async gb_opencl gb_wire PRIVATE gb_cop
 add_library(gb_buffers STATIC buffers/residency.cpp buffers/store.cpp)
 target_link_libraries(gb_buffers PUBLIC gb_device gb_ledger)
 
+add_library(gb_metrics_page STATIC server/metrics_page.cpp)
+target_link_libraries(gb_metrics_page PUBLIC gb_model gb_schema PRIVATE fmt::fmt)
+
+# On its own, so that no batch of sources has to compile Beast again.
+add_library(gb_metrics_server STATIC server/metrics_server.cpp)
+target_link_libraries(gb_metrics_server PUBLIC gb_async PRIVATE gb_wire spdlog::spdlog)
+
 add_library(gb_server STATIC
   server/admission.cpp server/buffer_requests.cpp server/call.cpp server/connection.cpp server/credit.cpp
   server/credit_requests.cpp server/holders.cpp server/job_requests.cpp server/jobs.cpp server/listener.cpp
   server/peer.cpp server/refusal_log.cpp server/requests.cpp server/server.cpp server/service.cpp
   server/snapshot.cpp server/survey.cpp server/transfer_requests.cpp server/users.cpp)
-target_link_libraries(gb_server PUBLIC gb_buffers gb_config gb_meters gb_schema spdlog::spdlog)
+target_link_libraries(gb_server PUBLIC gb_buffers gb_config gb_meters gb_schema spdlog::spdlog
+                                PRIVATE gb_metrics_page gb_metrics_server)
 
 add_executable(gpubudgetd main.cpp)
 target_link_libraries(gpubudgetd PRIVATE gb_server CLI11::CLI11)

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <charconv>
 
 #include "daemon/config/file.hpp"
 #include "proto/model/error.hpp"
@@ -27,6 +28,23 @@ void set_text(Settings& settings, const std::string& text) {
   settings.*Field = text;
 }
 
+HostPort parse_host_port(std::string_view text) {
+  const std::size_t colon = text.rfind(':');
+  std::string_view host = text.substr(0, colon);
+  const std::string_view digits = colon == std::string_view::npos ? "" : text.substr(colon + 1);
+  const bool in_brackets = host.size() > 2 && host.starts_with('[') && host.ends_with(']');
+  if (in_brackets) host = host.substr(1, host.size() - 2);
+  std::uint16_t port = 0;
+  const auto [end, error] = std::from_chars(digits.begin(), digits.end(), port);
+  if (error != std::errc() || end != digits.end() || printable(host) != host ||
+      host.find_first_of(in_brackets ? "[]/ " : "[]/ :") != std::string_view::npos) {
+    throw Error(
+        Cause::invalid,
+        quote(text) + " is not HOST:PORT, such as 127.0.0.1:9479, [::1]:9479, or :9479 for every address");
+  }
+  return {std::string(host), port};
+}
+
 constexpr std::array options{
     DaemonOption{"socket", "PATH", "Where to listen (default: $GPUBUDGET_SOCKET, else /run/gpubudget/socket)",
                  set_text<&Settings::socket>},
@@ -45,6 +63,10 @@ constexpr std::array options{
     DaemonOption{"spill", "SIZE",
                  "How much host memory each device's spillable buffers may move to (default: none)",
                  set_for_every_device<&Section::spill>},
+    DaemonOption{"metrics", "HOST:PORT", "Serve Prometheus metrics over HTTP at this address (default: off)",
+                 [](Settings& settings, const std::string& text) {
+                   settings.metrics = text == "off" ? std::nullopt : std::optional(parse_host_port(text));
+                 }},
     DaemonOption{"allow-group", "GROUP",
                  "Let only this group's members and admins connect (default: everyone)",
                  set_text<&Settings::allow_group>},

@@ -28,11 +28,22 @@ struct Section {
   std::optional<Size> max_reserve;
 };
 
+struct HostPort {
+  std::string host;  // empty for every address of the machine
+  std::uint16_t port = 0;
+
+  [[nodiscard]] std::string text() const {
+    return (host.find(':') == std::string::npos ? host : '[' + host + ']') + ':' + std::to_string(port);
+  }
+  bool operator==(const HostPort&) const = default;
+};
+
 struct Settings {
   std::string socket;
   std::string state_dir;
   std::vector<std::string> selectors;
   std::string allow_group;
+  std::optional<HostPort> metrics;
   Millis context_idle = Millis{10} * 60 * 1000;
   Bounds bounds{4096, 16384, 16384, 262144, 131072, 65536, 256};
 

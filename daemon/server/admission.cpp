@@ -43,13 +43,17 @@ Task<Verdict<Grant>> Admission::obtain(const Ask& ask, const Patience& patience)
     co_await wait.sleep(patience.progress ? progress_interval : forever);
   }
   waiting_.erase(*ticket);
-  if (waiting.verdict) co_return std::move(*waiting.verdict);
+  Verdict<Grant> verdict = waiting.verdict ? std::move(*waiting.verdict) : give_up(*ticket, ask, wait);
+  wait_times_[verdict ? verdict->charges.front().device() : verdict.refusal().device].add(wait.elapsed());
+  co_return verdict;
+}
 
-  Refusal refusal = ledger_->why_waiting(*ticket);
+Refusal Admission::give_up(Ticket ticket, const Ask& ask, const Wait& wait) {
+  Refusal refusal = ledger_->why_waiting(ticket);
   refusal.reason = wait.is_over() && !wait.is_cancelled() ? Reason::timed_out : Reason::cancelled;
-  ledger_->withdraw(*ticket);
+  ledger_->withdraw(ticket);
   refusal.spill = residency_->why_not(ask);
-  co_return refusal;
+  return refusal;
 }
 
 void Admission::settle() {

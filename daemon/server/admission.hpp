@@ -4,6 +4,7 @@
 
 #include "daemon/buffers/residency.hpp"
 #include "daemon/server/holders.hpp"
+#include "daemon/server/metrics_counts.hpp"
 
 namespace gb {
 
@@ -35,14 +36,18 @@ class Admission {
   void settle();
 
   [[nodiscard]] const Patience& patience_of(Ticket ticket) const { return *waiting_.at(ticket)->patience; }
+  [[nodiscard]] const WaitTimes& wait_times() const { return wait_times_; }
 
  private:
+  Refusal give_up(Ticket ticket, const Ask& ask, const Wait& wait);
+
   Ledger* ledger_;
   Creditors* creditors_;
   Holders* holders_;
   Users* users_;
   Residency* residency_;
   std::map<Ticket, Waiting*> waiting_;
+  WaitTimes wait_times_;
 };
 
 }  // namespace gb

@@ -18,6 +18,7 @@ bool LogThrottle::allows() {
 
 const pb::RefusalRecord& RefusalLog::add(const Refusal& refusal, const Process& process, const Job& job) {
   ++total_;
+  ++counts_[{refusal.device, refusal.reason}];
   if (recent_.size() == max_logged_refusals) recent_.pop_front();
   pb::RefusalRecord& record = recent_.emplace_back();
   const auto since_epoch = std::chrono::system_clock::now().time_since_epoch();

@@ -4,6 +4,7 @@
 #include <deque>
 
 #include "daemon/server/holders.hpp"
+#include "daemon/server/metrics_counts.hpp"
 
 namespace gb {
 
@@ -22,10 +23,12 @@ class RefusalLog {
  public:
   const pb::RefusalRecord& add(const Refusal& refusal, const Process& process, const Job& job);
   void write_to(pb::RefusalLog& out) const;
+  [[nodiscard]] const RefusalCounts& counts() const { return counts_; }
 
  private:
   std::deque<pb::RefusalRecord> recent_;
   std::uint64_t total_ = 0;
+  RefusalCounts counts_;
   LogThrottle throttle_;
 };
 

@@ -8,7 +8,10 @@
 #include <filesystem>
 
 #include "daemon/server/listener.hpp"
+#include "daemon/server/metrics_page.hpp"
+#include "daemon/server/metrics_server.hpp"
 #include "daemon/server/requests.hpp"
+#include "daemon/server/snapshot.hpp"
 #include "proto/model/error.hpp"
 #include "proto/model/text.hpp"
 #include "proto/wire/address.hpp"
@@ -51,6 +54,7 @@ class Server {
   Task<> live() {
     co_await open_devices();
     announce();
+    if (const auto& address = service_.policy.settings.metrics) metrics_.listen(*address);
     socket_.assign(listener_->listen().release());
     spdlog::info("listening on {}", printable(listener_->path()));
     spawn(io_, accept());
@@ -115,9 +119,10 @@ class Server {
       co_await service_.users.look_up([&] { policy = make_policy(load_settings(*command_line_), managed_); });
       const Settings& old = service_.policy.settings;
       if (policy.settings.socket != old.socket || policy.settings.state_dir != old.state_dir ||
-          policy.settings.selectors != old.selectors) {
+          policy.settings.selectors != old.selectors || policy.settings.metrics != old.metrics) {
         policy.warnings.emplace_back(
-            "the socket, the state directory and the choice of devices change only at a restart");
+            "the socket, the metrics address, the state directory and the choice of devices change only at a "
+            "restart");
       }
       service_.adopt(std::move(policy));
       announce();
@@ -192,6 +197,12 @@ class Server {
     while (!stopped_ && connection->has_unread_descriptors()) co_await pause.sleep(round_interval);
   }
 
+  std::string scrape() {
+    pb::Snapshot snapshot;
+    take_snapshot(service_, snapshot);
+    return metrics_page(snapshot, service_.refusals.counts(), service_.admission.wait_times());
+  }
+
   // Every task is told to end, so that run() returns with nothing in progress.
   void stop() {
     stopped_ = true;
@@ -200,6 +211,7 @@ class Server {
     listener_->unlink();
     socket_.close();
     lifeline_.close();
+    metrics_.stop();
     stopping_.cancel_all();
     for (Connection* connection : connections_) connection->close();
     service_.holders.end_all();
@@ -216,6 +228,7 @@ class Server {
   Connection::Handler handler_ = [this](Connection& connection, const pb::Request& request) {
     dispatch(service_, connection, request);
   };
+  MetricsServer metrics_{io_, [this] { return scrape(); }};
   Descriptor socket_{io_};
   Descriptor lifeline_{io_};
   std::set<Connection*> connections_;
