@@ -58,6 +58,7 @@ pkg_check_modules(OpenCL REQUIRED IMPORTED_TARGET OpenCL)
 # The old entry points are the ones that every driver has, and that many programs call.
 target_compile_definitions(PkgConfig::OpenCL INTERFACE CL_USE_DEPRECATED_OPENCL_1_1_APIS
                                                        CL_USE_DEPRECATED_OPENCL_1_2_APIS)
+pkg_check_modules(Systemd REQUIRED IMPORTED_TARGET libsystemd)
 find_path(PROTOZERO_INCLUDE_DIR protozero/pbf_reader.hpp REQUIRED)
 
 add_subdirectory(proto)

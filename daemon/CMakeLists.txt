@@ -16,11 +16,18 @@ target_compile_definitions(gb_async PUBLIC BOOST_ASIO_SEPARATE_COMPILATION BOOST
 # inlines only one of a coroutine frame's `new` and `delete`, it takes them for a mismatched pair.
 target_compile_options(gb_async PUBLIC "$<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage;-Wno-mismatched-new-delete>")
 
+add_library(gb_supervisor STATIC supervisor/supervisor.cpp)
+target_link_libraries(gb_supervisor PUBLIC gb_wire PRIVATE PkgConfig::Systemd)
+
+compile_schema(journal/journal.proto journal_schema)
+add_library(gb_journal STATIC ${journal_schema} journal/format.cpp journal/journal.cpp)
+target_link_libraries(gb_journal PUBLIC gb_schema PRIVATE ZLIB::ZLIB)
+
 add_library(gb_device STATIC device/backing.cpp device/cuda_memory.cpp device/device.cpp device/pins.cpp)
-target_link_libraries(gb_device PUBLIC gb_async gb_opencl gb_wire PRIVATE gb_copy ZLIB::ZLIB ${CMAKE_DL_LIBS})
+target_link_libraries(gb_device PUBLIC gb_async gb_opencl gb_supervisor PRIVATE gb_copy ZLIB::ZLIB ${CMAKE_DL_LIBS})
 
 add_library(gb_buffers STATIC buffers/residency.cpp buffers/store.cpp)
-target_link_libraries(gb_buffers PUBLIC gb_device gb_ledger)
+target_link_libraries(gb_buffers PUBLIC gb_device gb_journal gb_ledger)
 
 add_library(gb_metrics_page STATIC server/metrics_page.cpp)
 target_link_libraries(gb_metrics_page PUBLIC gb_model gb_schema PRIVATE fmt::fmt)
@@ -31,9 +38,10 @@ target_link_libraries(gb_metrics_server PUBLIC gb_async PRIVATE gb_wire spdlog::
 
 add_library(gb_server STATIC
   server/admission.cpp server/buffer_requests.cpp server/call.cpp server/connection.cpp server/credit.cpp
-  server/credit_requests.cpp server/holders.cpp server/job_requests.cpp server/jobs.cpp server/listener.cpp
-  server/peer.cpp server/refusal_log.cpp server/requests.cpp server/server.cpp server/service.cpp
-  server/snapshot.cpp server/survey.cpp server/transfer_requests.cpp server/users.cpp)
+  server/credit_requests.cpp server/health.cpp server/holders.cpp server/job_requests.cpp server/jobs.cpp
+  server/listener.cpp server/path_lock.cpp server/peer.cpp server/reception.cpp server/recovery.cpp
+  server/refusal_log.cpp server/requests.cpp server/server.cpp server/service.cpp server/snapshot.cpp
+  server/survey.cpp server/transfer_requests.cpp server/users.cpp)
 target_link_libraries(gb_server PUBLIC gb_buffers gb_config gb_meters gb_schema spdlog::spdlog
                                 PRIVATE gb_metrics_page gb_metrics_server)
 

@@ -1,4 +1,5 @@
 #include <google/protobuf/stubs/logging.h>
+#include <spdlog/pattern_formatter.h>
 #include <spdlog/sinks/stdout_sinks.h>
 #include <spdlog/spdlog.h>
 #include <sys/resource.h>
@@ -13,6 +14,17 @@
 
 namespace gb {
 namespace {
+
+// How systemd's journal learns a line's level.
+struct SyslogPriority : spdlog::custom_flag_formatter {
+  void format(const spdlog::details::log_msg& line, const std::tm& /*time*/,
+              spdlog::memory_buf_t& out) override {
+    out.push_back(std::string_view("7764322").at(line.level));
+  }
+  [[nodiscard]] std::unique_ptr<custom_flag_formatter> clone() const override {
+    return std::make_unique<SyslogPriority>();
+  }
+};
 
 void check_config(const CommandLine& command_line) {
   const Settings settings = load_settings(command_line);
@@ -39,7 +51,10 @@ void prepare_process() {
   }
   google::protobuf::SetLogHandler(nullptr);
   spdlog::set_default_logger(spdlog::stderr_logger_mt("gpubudgetd"));
-  spdlog::set_pattern(environment("JOURNAL_STREAM").empty() ? "%Y-%m-%d %T %n %l: %v" : "%l: %v");
+  auto format = std::make_unique<spdlog::pattern_formatter>();
+  format->add_flag<SyslogPriority>('*').set_pattern(
+      environment("JOURNAL_STREAM").empty() ? "%Y-%m-%d %T %n %l: %v" : "<%*>%v");
+  spdlog::set_formatter(std::move(format));
 }
 
 int run(int argc, char** argv) {

@@ -7,14 +7,21 @@ target_link_libraries(gb_copy PUBLIC Threads::Threads)
 add_library(gb_wire STATIC wire/address.cpp wire/frame.cpp wire/handles.cpp wire/names.cpp)
 target_link_libraries(gb_wire PUBLIC gb_model)
 
-set(generated ${PROJECT_BINARY_DIR}/generated/proto/wire/gpubudget.pb)
-file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/generated)
-add_custom_command(OUTPUT ${generated}.cc ${generated}.h
-  COMMAND protobuf::protoc -I ${PROJECT_SOURCE_DIR} --cpp_out ${PROJECT_BINARY_DIR}/generated
-          ${CMAKE_CURRENT_SOURCE_DIR}/wire/gpubudget.proto
-  DEPENDS wire/gpubudget.proto VERBATIM)
-set_source_files_properties(${generated}.cc PROPERTIES COMPILE_OPTIONS -w)
-add_library(gb_schema STATIC ${generated}.cc wire/encode.cpp)
+# Sets `source` to the C++ file that protoc makes of a schema.
+function(compile_schema schema source)
+  file(RELATIVE_PATH name ${PROJECT_SOURCE_DIR} ${CMAKE_CURRENT_SOURCE_DIR}/${schema})
+  string(REGEX REPLACE "proto$" "pb" generated ${PROJECT_BINARY_DIR}/generated/${name})
+  file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/generated)
+  add_custom_command(OUTPUT ${generated}.cc ${generated}.h
+    COMMAND protobuf::protoc -I ${PROJECT_SOURCE_DIR} --cpp_out ${PROJECT_BINARY_DIR}/generated
+            ${CMAKE_CURRENT_SOURCE_DIR}/${schema}
+    DEPENDS ${schema} VERBATIM)
+  set_source_files_properties(${generated}.cc PROPERTIES COMPILE_OPTIONS -w)
+  set(${source} ${generated}.cc PARENT_SCOPE)
+endfunction()
+
+compile_schema(wire/gpubudget.proto wire_schema)
+add_library(gb_schema STATIC ${wire_schema} wire/encode.cpp)
 target_link_libraries(gb_schema PUBLIC gb_wire protobuf::libprotobuf)
 
 install(FILES wire/gpubudget.proto DESTINATION ${CMAKE_INSTALL_DATADIR}/gpubudget)

@@ -17,6 +17,7 @@ namespace gb::cli {
 namespace {
 
 constexpr Millis farewell_timeout = 5000;
+constexpr int rejoin_interval = 250;
 
 // Everything that can be checked without a daemon.
 message::OpenJob request_of(const RunOptions& options, const Text& limit) {
@@ -63,57 +64,57 @@ void explain(const Refusal& refusal, const RunOptions& options) {
   }
 }
 
-// Follows the job on one connection. The command does not depend on it, so losing it is only a warning.
+// Follows the job, through restarts too. The command does not depend on it, so losing it is only a warning.
 class Follower {
  public:
-  Follower(Session& session, const RunOptions& options) : channel_(session.borrow()), options_(&options) {
-    channel_->send(message::Watch{});
-  }
+  Follower(Session& session, const RunOptions& options) : session_(&session), options_(&options) {}
 
-  [[nodiscard]] int socket() const { return watching_ ? channel_->socket() : -1; }
+  // The descriptor on which news of the first refusal will come; -1 after that, or with no daemon.
+  [[nodiscard]] int socket() {
+    try {
+      if (is_adrift()) (watch_ = session_->borrow())->send(message::Watch{});
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): it is asked again
+    }
+    return watch_ ? watch_->socket() : -1;
+  }
+  [[nodiscard]] bool is_adrift() const { return !has_news_ && !watch_; }
 
   void take_news() {
-    watching_ = false;
-    warn_on_failure([&] {
-      auto news = channel_->receive<message::Done>({.timeout = farewell_timeout});
+    try {
+      auto news = std::exchange(watch_, nullptr)->receive<message::Done>({.timeout = farewell_timeout});
+      has_news_ = true;
       if (!news) explain(news.refusal(), *options_);
-    });
+    } catch (const Error& error) {
+      has_news_ = error.cause() != Cause::no_daemon;
+    }
   }
 
   std::optional<pb::Summary> finish() {
-    if (watching_) {
-      channel_->tell(message::Cancel{});
+    if (socket() >= 0) {
+      watch_->tell(message::Cancel{});
       take_news();
     }
-    std::optional<pb::Summary> summary;
-    warn_on_failure([&] {
-      summary = parse_report<pb::Summary>(
-          channel_->ask(message::Summarize{}, {.timeout = farewell_timeout})->bytes);
-    });
-    return summary;
+    try {
+      const Patience patience{.timeout = farewell_timeout, .waits_for_daemon = options_->summary.has_value()};
+      return parse_report<pb::Summary>(session_->ask(message::Summarize{}, patience)->bytes);
+    } catch (const Error& error) {
+      say(fmt::format("warning: {}, so how the job fared is not known", error.what()));
+      return std::nullopt;
+    }
   }
 
  private:
-  void warn_on_failure(const std::function<void()>& step) {
-    try {
-      if (!lost_) step();
-    } catch (const Error& error) {
-      lost_ = true;
-      say(fmt::format("warning: {}; the command goes on with the memory that it has", error.what()));
-    }
-  }
-
-  Session::Borrowed channel_;
+  Session* session_;
   const RunOptions* options_;
-  bool watching_ = true;
-  bool lost_ = false;
+  Session::Borrowed watch_;
+  bool has_news_ = false;
 };
 
 ProcessTree::Ending supervise(const ProcessTree& tree, Follower& follower) {
   while (true) {
     std::array<pollfd, 3> events{
         {{tree.signals(), POLLIN}, {follower.socket(), POLLIN}, {tree.ended(), POLLIN}}};
-    if (poll(events.data(), events.size(), -1) <= 0) continue;
+    if (poll(events.data(), events.size(), follower.is_adrift() ? rejoin_interval : -1) <= 0) continue;
     if (events[0].revents != 0) tree.forward_signal();
     if (events[1].revents != 0) follower.take_news();
     if (events[2].revents != 0) return tree.ending();

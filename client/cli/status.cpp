@@ -27,6 +27,7 @@ std::string unmanaged_of(const Snapshot::Device& device) {
 }
 
 std::string whereabouts(const Snapshot::Buffer& buffer) {
+  if (buffer.lost()) return "LOST";
   if (!buffer.resident()) return "host";
   return buffer.spillable() ? "device" : "";
 }
@@ -44,6 +45,7 @@ void print_device(const Snapshot::Device& device) {
              withheld != 0 ? "   - withheld " + format_bytes(withheld) : "",
              format_bytes(device.available_bytes()));
   fmt::print("  peak {}; {}\n", format_bytes(device.peak_bytes()), unmanaged_of(device));
+  if (device.has_fault()) fmt::print("  OUT OF SERVICE: {}\n", device.fault());
   if (device.spill_limit_bytes() != 0 || device.spilled_bytes() != 0) {
     fmt::print("  spilled to the host {} of {}\n", format_bytes(device.spilled_bytes()),
                format_bytes(device.spill_limit_bytes()));
@@ -121,6 +123,7 @@ int status(const std::string& socket, const ReportOptions& options) {
     fmt::print("{}", to_json(snapshot));
     return 0;
   }
+  if (snapshot.has_journal_fault()) fmt::print("NOTHING IS GRANTED: {}\n", snapshot.journal_fault());
   for (const Snapshot::Device& device : snapshot.devices()) print_device(device);
   const Sections sections(snapshot, options.all ? unlimited : usual_max_rows);
   sections.processes("Holders", snapshot.holders());

@@ -75,6 +75,7 @@ Governor::Governor() {
   if (!environment(disable_variable).empty()) return;
   try {
     session_ = std::make_unique<Session>("", message::Role::hooks);
+    session_->stay_in_touch();
     if (session_->welcome().tally) tally_ = &session_->page().tally;
     if (!session_->welcome().warning.empty())
       warn(session_->welcome().warning, "this program is governed as a job of its own");

@@ -12,7 +12,7 @@ struct gpubudget_attachment {
   ~gpubudget_attachment() {
     mapping.reset();
     descriptor = {};
-    close_handle(*session, claim.handle);
+    session->close(claim.handle);
   }
 
   std::shared_ptr<Session> session;
@@ -26,11 +26,12 @@ namespace {
 using AttachmentPtr = std::unique_ptr<gpubudget_attachment>;
 
 Verdict<AttachmentPtr> attach(const gpubudget_buffer& buffer) {
-  Session::Borrowed channel = session_of(buffer.session).borrow();
-  auto verdict = channel->ask(message::Attach{buffer.claim.handle});
+  Fd descriptor;
+  auto verdict = session_of(buffer.session).ask(message::Attach{buffer.claim.handle}, {}, &descriptor);
   if (!verdict) return std::move(verdict.refusal());
   auto attachment = std::make_unique<gpubudget_attachment>(buffer.session, *verdict);
-  attachment->descriptor = channel->take_descriptor();
+  attachment->descriptor = std::move(descriptor);
+  check_arrived(attachment->descriptor);
   return attachment;
 }
 

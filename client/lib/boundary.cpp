@@ -4,7 +4,7 @@ namespace gb {
 namespace {
 
 static_assert(static_cast<int>(Cause::failed) == GPUBUDGET_FAILED &&
-              static_cast<int>(Cause::forked) == GPUBUDGET_FORKED);
+              static_cast<int>(Cause::lost) == GPUBUDGET_LOST);
 static_assert(static_cast<int>(Reason::cancelled) == GPUBUDGET_REASON_CANCELLED);
 static_assert(static_cast<int>(Limit::max_alloc) == GPUBUDGET_LIMIT_MAX_ALLOC);
 
@@ -34,20 +34,13 @@ gpubudget_status fail(const std::exception& error) noexcept {
     last().message.clear();
   }
   const auto* ours = dynamic_cast<const Error*>(&error);
-  return ours != nullptr && ours->cause() <= Cause::forked ? static_cast<gpubudget_status>(ours->cause())
-                                                           : GPUBUDGET_FAILED;
+  return ours != nullptr && ours->cause() <= Cause::lost ? static_cast<gpubudget_status>(ours->cause())
+                                                         : GPUBUDGET_FAILED;
 }
 
 Session& session_of(const std::shared_ptr<Session>& session) {
   session->check_not_inherited();
   return *session;
-}
-
-void close_handle(Session& session, std::uint64_t handle) noexcept {
-  try {
-    session.call(message::Close{handle});
-  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): then there is nothing of ours to close
-  }
 }
 
 DeviceSet devices_for(const Session& session, std::int32_t device) {

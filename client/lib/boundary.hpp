@@ -43,8 +43,6 @@ T& required(T* pointer, const char* name) {
 
 // Throws in a forked child.
 Session& session_of(const std::shared_ptr<Session>& session);
-// Tells the daemon, if it is there and this is not a forked child.
-void close_handle(Session& session, std::uint64_t handle) noexcept;
 
 // A caller built against a later header may pass a larger struct, as long as it uses nothing new.
 // A struct that grows must pass the size that it first had as `smallest`.

@@ -70,13 +70,12 @@ gpubudget_status gpubudget_buffer_open(gpubudget_client* client, const char* nam
 }
 
 gpubudget_status gpubudget_buffer_free(gpubudget_client* client, const char* name) {
-  return guarded(
-      [&] { session_of(required(client, "client").session).call(message::Remove{&required(name, "name")}); });
+  return guarded([&] { session_of(required(client, "client").session).remove(&required(name, "name")); });
 }
 
 void gpubudget_buffer_close(gpubudget_buffer* buffer) {
   const std::unique_ptr<gpubudget_buffer> owned(buffer);
-  if (buffer != nullptr) close_handle(*buffer->session, buffer->claim.handle);
+  if (buffer != nullptr) buffer->session->close(buffer->claim.handle);
 }
 
 uint64_t gpubudget_buffer_size(const gpubudget_buffer* buffer) {

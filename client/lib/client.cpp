@@ -12,6 +12,7 @@ gpubudget_status gpubudget_connect(const char* socket_path, gpubudget_client** c
     };
     out = new gpubudget_client{
         {new Session(socket_path != nullptr ? socket_path : "", message::Role::library), destroy}};
+    out->session->stay_in_touch();
   });
 }
 

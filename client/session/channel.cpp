@@ -51,6 +51,11 @@ bool Channel::is_ours() const {
   return socket_inode(socket()) == inode_;
 }
 
+bool Channel::has_hung_up() const {
+  pollfd entry{.fd = socket(), .events = POLLRDHUP};
+  return poll(&entry, 1, 0) > 0 && is_ours();
+}
+
 void Channel::lose(const std::string& why) {
   broken_ = true;
   throw Error(Cause::no_daemon, why);
@@ -122,9 +127,13 @@ protozero::pbf_reader Channel::next_answer(const Patience& patience) {
   }
 }
 
-Fd Channel::take_descriptor() {
-  if (!received_)
+void check_arrived(const Fd& descriptor) {
+  if (!descriptor)
     throw Error(Cause::failed, "a descriptor from the daemon did not arrive: is this process out of them?");
+}
+
+Fd Channel::take_descriptor() {
+  check_arrived(received_);
   return std::move(received_);
 }
 

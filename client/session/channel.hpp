@@ -17,8 +17,12 @@ namespace gb {
 struct Patience {
   int cancel_fd = -1;  // the wait is called off when this becomes readable
   std::function<void(const message::Queued&)> on_queued;
-  Millis timeout = forever;  // for a daemon that does not answer at all
+  Millis timeout = forever;      // for a daemon that does not answer at all
+  bool waits_for_daemon = true;  // for one that is away
 };
+
+// Throws if a descriptor that the daemon sent was dropped on the way.
+void check_arrived(const Fd& descriptor);
 
 class Channel {
  public:
@@ -64,12 +68,17 @@ class Channel {
   [[nodiscard]] std::uint64_t last_answered() const { return last_answered_; }
   // The descriptor that came with the last answer.
   Fd take_descriptor();
+  Fd take_any_descriptor() { return std::move(received_); }
   [[nodiscard]] int socket() const { return socket_.get(); }
+  [[nodiscard]] bool is_broken() const { return broken_; }
   [[nodiscard]] bool is_settled() const { return !broken_ && sent_ == answered_; }
   // False once the program has closed the descriptor.
   [[nodiscard]] bool is_ours() const;
+  [[nodiscard]] bool has_hung_up() const;
   // The connection's transfer window; it is opened at the first call.
   std::span<std::byte> window();
+
+  std::uint64_t epoch = 0;  // the session's, when this was connected
 
  private:
   template <class Request>

@@ -49,6 +49,8 @@ void put(protozero::pbf_writer& writer, std::uint32_t number, const T& value) {
     writer.add_bytes(number, value);
   } else if constexpr (requires { value.has_value(); }) {
     if (value) put(writer, number, *value);
+  } else if constexpr (requires { value.front(); }) {
+    for (const auto& element : value) put(writer, number, element);
   } else {
     std::string bytes;  // not a nested writer, which leaves an empty message out
     protozero::pbf_writer nested(bytes);

@@ -45,8 +45,10 @@ struct Welcome {
   Millis wait = 0;
   bool tally = false;
   std::string warning;
+  bool adrift = false;
   static auto fields(auto& m) {
-    return std::tie(m.capabilities, m.session, m.devices, m.job_devices, m.wait, m.tally, m.warning);
+    return std::tie(m.capabilities, m.session, m.devices, m.job_devices, m.wait, m.tally, m.warning,
+                    m.adrift);
   }
 };
 
@@ -71,6 +73,12 @@ struct JobOpened {
   std::string token;
   DeviceSet devices;
   static auto fields(auto& m) { return std::tie(m.id, m.token, m.devices); }
+};
+
+struct Resumed {
+  static constexpr std::uint32_t tag = 13;
+  std::vector<Number> handles;
+  static auto fields(auto& m) { return std::tie(m.handles); }
 };
 
 // A report, left encoded for whoever has libprotobuf.
@@ -196,5 +204,28 @@ using Report = Bare<21, Encoded<11>>;
 using Refusals = Bare<22, Encoded<12>>;
 using Attach = WithOne<23, Claim, std::uint64_t>;
 using PinWindow = WithOne<24, Done, std::uint64_t>;
+
+struct Holding {
+  DeviceIndex device = 0;
+  Bytes bytes = 0;
+  static auto fields(auto& m) { return std::tie(m.device, m.bytes); }
+};
+using Resume = WithOne<25, Resumed, std::vector<Holding>>;
+
+// A request that is repeated does not start its wait anew.
+template <class Request>
+void count_as_waited(Request& request, Millis time) {
+  // Never 0, so that the answer is a time-out.
+  const auto shorten = [&](Millis& wait) {
+    wait -= wait != forever && wait != 0 ? std::min(time, wait - 1) : 0;
+  };
+  if constexpr (requires { request.demand; }) {
+    shorten(request.demand.wait);
+  } else if constexpr (std::is_same_v<Request, OpenJob>) {
+    if (request.reserve) shorten(request.reserve->wait);
+  } else if constexpr (std::is_same_v<Request, Open>) {
+    shorten(request.wait);
+  }
+}
 
 }  // namespace gb::message

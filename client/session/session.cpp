@@ -12,6 +12,7 @@ namespace gb {
 namespace {
 
 constexpr Millis greeting_timeout = 10'000;
+constexpr Millis usual_reconnect_time = 30'000;
 constexpr std::size_t max_idle_channels = 8;
 
 // A session may connect again long after the program has changed its directory.
@@ -22,13 +23,24 @@ std::string absolute(const std::string& path) {
   return whole.size() < directory.size() ? whole : path;
 }
 
-std::optional<Size> limit_from_environment() {
-  const std::string text = environment(limit_variable);
+template <class Parse>
+auto from_environment(const char* variable, Parse parse) -> std::optional<decltype(parse(""))> {
+  const std::string text = environment(variable);
   if (text.empty()) return std::nullopt;
   try {
-    return parse_limit(text);
+    return parse(text);
   } catch (const Error& error) {
-    throw Error(Cause::invalid, std::string("$") + limit_variable + ": " + error.what());
+    throw Error(Cause::invalid, std::string("$") + variable + ": " + error.what());
+  }
+}
+
+// Everything that this process has remembered about its allocations goes by index.
+void check_same_indexes(std::span<const DeviceInfo> before, std::span<const DeviceInfo> now) {
+  for (const DeviceInfo& a : before) {
+    for (const DeviceInfo& b : now) {
+      if (same_device(a, b) != (a.index == b.index))
+        throw Error(Cause::failed, "the daemon has been restarted, and numbers the devices differently");
+    }
   }
 }
 
@@ -41,9 +53,17 @@ Session::Session(const std::string& socket, message::Role role, std::optional<st
   hello_.role = role;
   if (role != message::Role::observer) {
     hello_.job_token = job_token ? std::move(*job_token) : environment(job_variable);
-    hello_.limit = limit_from_environment();
+    hello_.limit = from_environment(limit_variable, parse_limit);
+    outage_.allow(from_environment(reconnect_variable, parse_time).value_or(usual_reconnect_time));
   }
-  std::unique_ptr<Channel> channel = connect(welcome_);
+  std::unique_ptr<Channel> channel;
+  for (Retry retry(outage_); !channel;) {
+    try {
+      channel = connect(welcome_);
+    } catch (const Error& error) {
+      retry.pause(error, {.waits_for_daemon = !hello_.job_token.empty()});  // a job shows that there was one
+    }
+  }
   if (role >= message::Role::library) page_ = Mapping::shared(channel->take_descriptor(), credit_page_bytes);
   hello_.session = welcome_.session;
   for (const DeviceInfo& device : welcome_.devices) devices_.at(device.index) = &device;
@@ -51,16 +71,62 @@ Session::Session(const std::string& socket, message::Role role, std::optional<st
 }
 
 Session::~Session() {
+  // A process that is about to end need not wait: the next daemon will see that it has.
+  const Patience patience{.timeout = greeting_timeout, .waits_for_daemon = lookout_.has_value()};
+  lookout_.reset();
   try {
-    if (hello_.role != message::Role::observer) (void)ask(message::Goodbye{}, {.timeout = greeting_timeout});
+    if (hello_.role != message::Role::observer) (void)ask(message::Goodbye{}, patience);
   } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the daemon sees the page go
   }
 }
 
 std::unique_ptr<Channel> Session::connect(message::Welcome& welcome) {
-  auto channel = std::make_unique<Channel>(socket_);
-  welcome = std::move(*channel->ask(hello_, {.timeout = greeting_timeout}));
-  return channel;
+  const std::scoped_lock one_resumes(connecting_);
+  try {
+    auto channel = std::make_unique<Channel>(socket_);
+    welcome = std::move(*channel->ask(hello_, {.timeout = greeting_timeout}));
+    if (welcome.adrift) resume(*channel, welcome);
+    channel->epoch = holdings_.epoch();
+    outage_.note_presence();
+    return channel;
+  } catch (const Error& error) {
+    if (error.cause() == Cause::no_daemon) outage_.note_absence();
+    throw;
+  }
+}
+
+// Other threads go on spending and refunding meanwhile.
+void Session::resume(Channel& channel, const message::Welcome& welcome) {
+  check_same_indexes(welcome_.devices, welcome.devices);
+  const Patience patience{.timeout = greeting_timeout};
+  const message::Resumed resumed = std::move(*channel.ask(holdings_.begin_epoch(page()), patience));
+  const Mapping old = page_.exchange(Mapping::shared(channel.take_descriptor(), credit_page_bytes));
+  holdings_.carry_over(old.as<CreditPage>(), page());
+  channel.tell(message::Ring{});
+  for (const message::Number& handle : resumed.handles) {
+    if (holdings_.has_handle(handle.value)) continue;
+    ++strays_;
+    (void)channel.ask(message::Close{handle.value}, patience);
+  }
+}
+
+void Session::stay_in_touch() noexcept {
+  try {
+    lookout_.emplace([this] { look_for_restart(); });
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): then its next call resumes it
+  }
+}
+
+void Session::look_for_restart() noexcept {
+  {
+    const std::scoped_lock lock(mutex_);
+    std::erase_if(idle_, [](const auto& channel) { return channel->has_hung_up(); });
+    if (!idle_.empty()) return;
+  }
+  try {
+    borrow();
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): until the next look
+  }
 }
 
 void Session::check_not_inherited() const {
@@ -86,8 +152,30 @@ Session::Borrowed Session::borrow() {
 void Session::GiveBack::operator()(Channel* channel) const noexcept {
   std::unique_ptr<Channel> owned(channel);
   const std::scoped_lock lock(session->mutex_);
+  if (owned->is_broken())
+    std::erase_if(session->idle_, [](const auto& other) { return other->has_hung_up(); });
   if (owned->is_settled() && session->idle_.size() < max_idle_channels)
     session->idle_.push_back(std::move(owned));
+}
+
+std::uint64_t Session::remove(const std::string& name) {
+  const std::uint64_t epoch = holdings_.epoch();
+  try {
+    return call(message::Remove{name}).value;
+  } catch (const Error& error) {
+    const bool was_repeated = holdings_.epoch() != epoch;  // the first attempt may have done it
+    if (error.cause() != Cause::not_found || !was_repeated) throw;
+    return 0;
+  }
+}
+
+void Session::close(std::uint64_t handle) noexcept {
+  if (is_inherited()) return;
+  try {
+    holdings_.drop_handle(handle);
+    (void)ask(message::Close{handle}, {.waits_for_daemon = false});
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): then there is nothing of ours to close
+  }
 }
 
 void Session::ring() noexcept {

@@ -10,14 +10,12 @@ constexpr Bytes min_pinned_bytes = 4 * mib;  // below this, pinning would cost m
 class Pipeline {
  public:
   Pipeline(Session& session, const message::Claim& buffer, Bytes offset, Bytes size)
-      : handle_(buffer.handle), offset_(offset), size_(size) {
+      : session_(&session), handle_(buffer.handle), offset_(offset), size_(size) {
     if (saturating_add(offset, size) > buffer.size) {
       throw Error(Cause::invalid, std::to_string(size) + " bytes at offset " + std::to_string(offset) +
                                       " do not fit in a buffer of " + std::to_string(buffer.size) + " bytes");
     }
-    channel_ = session.borrow();
-    window_ = channel_->window();
-    if (size >= min_pinned_bytes) (void)*channel_->ask(message::PinWindow{handle_});
+    persist([] {});
   }
 
   Pipeline(const Pipeline&) = delete;
@@ -37,32 +35,68 @@ class Pipeline {
   }
 
   void start(std::size_t index, bool write) {
-    pending_.at(index % slot_count) =
-        channel_->send(message::Transfer{.handle = handle_,
-                                         .write = write,
-                                         .offset = offset_ + index * slot_bytes(),
-                                         .window_offset = index % slot_count * slot_bytes(),
-                                         .size = piece(index).size()});
+    Pending& pending = pending_.at(index % slot_count);
+    pending.request = {.handle = handle_,
+                       .write = write,
+                       .offset = offset_ + index * slot_bytes(),
+                       .window_offset = index % slot_count * slot_bytes(),
+                       .size = piece(index).size()};
+    pending.id = channel_->send(pending.request);
   }
   void finish(std::size_t index) {
-    while (pending_.at(index % slot_count) != 0) {
-      failed_ = true;  // until the answer proves otherwise
-      (void)*channel_->receive<message::Done>();
-      failed_ = false;
-      std::ranges::replace(pending_, channel_->last_answered(), std::uint64_t{0});
-    }
+    failed_ = true;  // until the answers prove otherwise
+    persist([&] {
+      while (pending_.at(index % slot_count).id != 0) {
+        (void)*channel_->receive<message::Done>();
+        for (Pending& pending : pending_) {
+          if (pending.id == channel_->last_answered()) pending.id = 0;
+        }
+      }
+    });
+    failed_ = false;
   }
 
  private:
+  struct Pending {
+    std::uint64_t id = 0;  // answers come in any order
+    message::Transfer request;
+  };
+
   [[nodiscard]] Bytes slot_bytes() const { return window_.size() / slot_count; }
 
+  void persist(const std::function<void()>& step) {
+    for (Retry retry(session_->outage());;) {
+      try {
+        if (!channel_ || channel_->is_broken()) move_to_new_channel();
+        return step();
+      } catch (const Error& error) {
+        retry.pause(error);
+      }
+    }
+  }
+
+  // The caller cannot be asked for a piece twice, so the window's contents come along.
+  void move_to_new_channel() {
+    Session::Borrowed channel = session_->borrow();
+    const std::span<std::byte> window = channel->window();
+    if (size_ >= min_pinned_bytes) (void)*channel->ask(message::PinWindow{handle_});
+    if (window.size() < window_.size()) throw Error(Cause::failed, "the daemon was replaced in mid-transfer");
+    std::ranges::copy(window_, window.begin());
+    window_ = window_.empty() ? window : window.first(window_.size());
+    channel_ = std::move(channel);
+    for (Pending& pending : pending_) {
+      if (pending.id != 0) pending.id = channel_->send(pending.request);
+    }
+  }
+
+  Session* session_;
   std::uint64_t handle_;
   Bytes offset_;
   Bytes size_;
   Session::Borrowed channel_;
   std::span<std::byte> window_;
   bool failed_ = false;
-  std::array<std::uint64_t, slot_count> pending_{};  // each slot's request, since answers come in any order
+  std::array<Pending, slot_count> pending_{};
 };
 
 }  // namespace

@@ -1,5 +1,7 @@
 #include "daemon/async/wait.hpp"
 
+#include <optional>
+
 namespace gb {
 namespace {
 
@@ -37,6 +39,22 @@ Task<> Wait::sleep(Millis at_most) {
   if (cancelled_) co_return;
   timer_.expires_at(std::min(deadline_, from_now(at_most)));
   co_await until_expired(timer_);
+}
+
+Task<> within(asio::io_context& io, Task<> task, Millis timeout) {
+  struct Outcome {
+    WaitList ended;
+    std::optional<std::exception_ptr> error;
+  };
+  const auto outcome = std::make_shared<Outcome>();
+  Wait wait(io, timeout);
+  wait.join(outcome->ended);
+  spawn(io, std::move(task), [outcome](const std::exception_ptr& error) {
+    outcome->error = error;
+    outcome->ended.wake_all();
+  });
+  while (!outcome->error && !wait.is_over()) co_await wait.sleep();
+  if (const std::exception_ptr error = outcome->error.value_or(nullptr)) std::rethrow_exception(error);
 }
 
 Millis Wait::elapsed() const {

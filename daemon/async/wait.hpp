@@ -48,4 +48,7 @@ class Wait {
   bool cancelled_ = false;
 };
 
+// Waits for a task, but for no longer than this; it then goes on by itself, and what it throws is dropped.
+Task<> within(asio::io_context& io, Task<> task, Millis timeout);
+
 }  // namespace gb

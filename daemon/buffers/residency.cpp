@@ -72,7 +72,8 @@ Task<> Residency::move(Buffer& buffer, Medium medium) {
   Device::BackingPtr copy = co_await buffer.device->copy_to(medium, *buffer.backing, buffer.size, [this] {
     if (stopped_) throw Error(Cause::no_daemon, "the daemon is stopping");
   });
-  buffer.device->destroy(std::exchange(buffer.backing, std::move(copy)));
+  co_await buffer.device->deposit(*copy);
+  store_->replace_backing(buffer, std::move(copy));
 }
 
 Task<std::vector<Charge>> Residency::spill(std::vector<BufferRef> victims) {

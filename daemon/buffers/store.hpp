@@ -7,6 +7,7 @@
 
 #include "daemon/async/wait.hpp"
 #include "daemon/device/device.hpp"
+#include "daemon/journal/journal.hpp"
 #include "daemon/ledger/books.hpp"
 
 namespace gb {
@@ -37,12 +38,18 @@ struct Buffer {
 
   std::unique_ptr<Backing> backing;
   std::weak_ptr<Buffer> self;
-  std::uint64_t kept_for = 0;  // the job that it lasts for, if it is kept and not for ever
+  Journal::Entry entry;
+  std::optional<std::uint64_t> kept_for;  // the job that it lasts for, or 0 for until it is removed
   std::uint64_t last_use = 0;
   std::size_t pins = 0;
   bool moving = false;
+  bool lost = false;  // in a restart; it has no backing, and a charge only while it is still attached
 
-  [[nodiscard]] bool is_ready() const { return backing != nullptr; }
+  // All that does not refer to anything else.
+  static Buffer of(const journal::Buffer& record);
+  // Throws Cause::lost.
+  void check_not_lost() const;
+  [[nodiscard]] bool is_ready() const { return backing || lost; }
   [[nodiscard]] bool is_spilled() const { return backing && backing->medium == Medium::spilled; }
 };
 using BufferRef = std::shared_ptr<Buffer>;
@@ -51,7 +58,10 @@ using Pin = std::shared_ptr<const Buffer>;
 
 class Store {
  public:
-  // The name is taken from here on, though the buffer is not ready until its backing is set.
+  explicit Store(Journal& journal) : journal_(&journal) {}
+
+  // The name is taken from here on, from a lost buffer too, though the buffer is not ready until its backing
+  // is set.
   BufferRef add(Buffer buffer);
   // Until it is removed; or, unless `job` is 0, until that job ends.
   void keep(const BufferRef& buffer, std::uint64_t job);
@@ -59,6 +69,10 @@ class Store {
   void remove(const BufferRef& buffer);
   void end_job(std::uint64_t job);
   void clear() { kept_.clear(); }
+  // Once it is ready.
+  void write_down(Buffer& buffer);
+  // The journal knows of the new backing before the old one goes.
+  void replace_backing(Buffer& buffer, Device::BackingPtr backing);
   // This counts as a use, and so does letting go.
   Pin pin(const BufferRef& buffer);
 
@@ -76,6 +90,7 @@ class Store {
   void forget_name(Buffer& buffer);
   void note_use(Buffer& buffer);
 
+  Journal* journal_;
   WaitList names_changed_;
   WaitList residency_changed_;
   std::uint64_t clock_ = 0;

@@ -48,7 +48,7 @@ HostPort parse_host_port(std::string_view text) {
 constexpr std::array options{
     DaemonOption{"socket", "PATH", "Where to listen (default: $GPUBUDGET_SOCKET, else /run/gpubudget/socket)",
                  set_text<&Settings::socket>},
-    DaemonOption{"state-dir", "DIR", "Where to keep state (default: beside the socket)",
+    DaemonOption{"state-dir", "DIR", "Where to keep the journal (default: beside the socket)",
                  set_text<&Settings::state_dir>},
     DaemonOption{"device", "SELECTOR",
                  "Manage this device: an index, UUID, PCI address or part of a name (default: every GPU)",
@@ -74,6 +74,12 @@ constexpr std::array options{
                  "Give up a device's context after this long with no buffers (default: 10m), or never",
                  [](Settings& settings, const std::string& text) {
                    settings.context_idle = lower_case(text) == "never" ? forever : parse_time(text);
+                 }},
+    DaemonOption{"driver-timeout", "TIME",
+                 "Take a device out of service while a driver call has lasted this long (default: 60s)",
+                 [](Settings& settings, const std::string& text) {
+                   settings.driver_timeout = parse_time(text);
+                   if (settings.driver_timeout < 1000) throw Error(Cause::invalid, "it must be at least 1s");
                  }},
 };
 

@@ -45,6 +45,7 @@ struct Settings {
   std::string allow_group;
   std::optional<HostPort> metrics;
   Millis context_idle = Millis{10} * 60 * 1000;
+  Millis driver_timeout = 60'000;
   Bounds bounds{4096, 16384, 16384, 262144, 131072, 65536, 256};
 
   Section every_device;

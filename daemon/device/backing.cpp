@@ -9,14 +9,18 @@ namespace gb {
 void Backing::allocate(const cl::Context& context, std::optional<cuda::Device> cuda_device) {
   if (medium == Medium::host_memory) {
     descriptor = make_sealed_memory("gpubudget-buffer", size);
-    mapping = Mapping::shared(descriptor, size);
-    memory.reset(cl::import_host_memory(context.queue(), mapping.bytes()));
   } else if (medium == Medium::exported && cuda_device) {
     descriptor = allocation.emplace(*cuda_device, size).export_descriptor();
-    memory.reset(cl::import_allocation(context.queue(), descriptor, size));
-  } else {
-    memory = context.allocate(size);
   }
+  if (descriptor) return import(context);
+  memory = context.allocate(size);
+}
+
+void Backing::import(const cl::Context& context) {
+  if (medium == Medium::exported)
+    return memory.reset(cl::import_allocation(context.queue(), descriptor, size));
+  mapping = Mapping::shared(descriptor, size);
+  memory.reset(cl::import_host_memory(context.queue(), mapping.bytes()));
 }
 
 void Backing::commit(const cl::Kernels& kernels, Bytes begin, Bytes end) const {

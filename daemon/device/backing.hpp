@@ -3,6 +3,7 @@
 #pragma once
 
 #include "daemon/device/cuda_memory.hpp"
+#include "daemon/supervisor/supervisor.hpp"
 #include "kernels/opencl/kernels.hpp"
 
 namespace gb {
@@ -21,8 +22,11 @@ struct Backing {
   Fd descriptor;
   Mapping mapping;
   cl::Memory memory;
+  Supervisor::Deposit deposit;
 
   void allocate(const cl::Context& context, std::optional<cuda::Device> cuda_device);
+  // Gives the context the memory that `descriptor` stands for.
+  void import(const cl::Context& context);
   // Makes a range really be there, and zero.
   void commit(const cl::Kernels& kernels, Bytes begin, Bytes end) const;
 };

@@ -20,8 +20,8 @@ std::size_t max_pinned_windows(const DeviceInfo& device) {
 
 }  // namespace
 
-Device::Device(asio::io_context& io, cl_device_id id, DeviceInfo info)
-    : io_(&io), id_(id), info_(std::move(info)), idle_timer_(io) {
+Device::Device(asio::io_context& io, Supervisor& supervisor, cl_device_id id, DeviceInfo info)
+    : io_(&io), supervisor_(&supervisor), id_(id), info_(std::move(info)), idle_timer_(io) {
   const bool imports =
       cl::query_text(clGetDeviceInfo, id, CL_DEVICE_EXTENSIONS).find("cl_khr_external_memory_opaque_fd") !=
       std::string::npos;
@@ -37,10 +37,23 @@ Bytes Device::chunk_bytes() const {
 }
 
 Task<> Device::run(std::function<void(Open&)> work) {
-  co_await run_on(worker_, [&] {
-    work(context_ ? *context_ : context_.emplace(id_, max_pinned_windows(info_), pinned_bytes_));
+  if (fault_) throw failure();
+  co_await worker_.run([&] {
+    try {
+      work(context_ ? *context_ : context_.emplace(id_, max_pinned_windows(info_), pinned_bytes_));
+    } catch (const Error&) {
+      cl_bool available = CL_TRUE;
+      clGetDeviceInfo(id_, CL_DEVICE_AVAILABLE, sizeof available, &available, nullptr);
+      lost_ = available == CL_FALSE;
+      throw;
+    }
   });
   open_ = true;
+}
+
+Error Device::failure() const {
+  return {Cause::driver, "device " + std::to_string(info_.index) + " (" + info_.name +
+                             ") is out of service: " + fault_.value_or("")};
 }
 
 Task<> Device::open() {
@@ -49,7 +62,7 @@ Task<> Device::open() {
 }
 
 Task<> Device::drain() {
-  co_await run_on(worker_, [] {});
+  if (!fault_) co_await worker_.run([] {});
 }
 
 void Device::set_idle_time(Millis time) {
@@ -67,8 +80,7 @@ void Device::arm_idle_timer() {
   if (stopped_ || held_ != 0 || idle_time_ > year) return;
   idle_timer_.expires_after(std::chrono::milliseconds(idle_time_));
   idle_timer_.async_wait([this](const boost::system::error_code& cancelled) {
-    if (!cancelled && held_ == 0 && std::exchange(open_, false))
-      asio::post(worker_, [this] { context_.reset(); });
+    if (!cancelled && held_ == 0 && std::exchange(open_, false)) worker_.post([this] { context_.reset(); });
   });
 }
 
@@ -89,21 +101,51 @@ Task<Device::BackingPtr> Device::in_chunks(BackingPtr backing, Bytes size, Bytes
   std::rethrow_exception(failure);
 }
 
-Task<Device::BackingPtr> Device::create(Medium medium, Bytes size, Check check) {
+Device::BackingPtr Device::new_backing(Medium medium, Bytes size) {
   auto backing = std::make_unique<Backing>();
   backing->medium = medium;
-  backing->size = size = extent(medium, size);
-  if (medium == Medium::spilled) {
-    backing->mapping = Mapping::in_huge_pages(size);
-    co_return backing;
-  }
+  backing->size = extent(medium, size);
   held_ += cost_of(*backing);
   recent_peak_ = std::max(recent_peak_, held_);
+  return backing;
+}
+
+Task<Device::BackingPtr> Device::create(Medium medium, Bytes size, Check check) {
+  BackingPtr backing = new_backing(medium, size);
+  size = backing->size;
+  if (medium == Medium::spilled) {
+    // Memory with a descriptor gets no huge pages, and so is slower to fill.
+    if (supervisor_->takes_deposits()) backing->descriptor = make_sealed_memory("gpubudget-spill", size);
+    backing->mapping =
+        backing->descriptor ? Mapping::shared(backing->descriptor, size) : Mapping::in_huge_pages(size);
+    co_return backing;
+  }
   co_return co_await in_chunks(std::move(backing), size, chunk_bytes(), std::move(check),
                                [this](Open& context, Backing& made, Bytes begin, Bytes end) {
                                  if (begin == 0) made.allocate(context.kernels.context(), cuda_device_);
                                  made.commit(context.kernels, begin, end);
                                });
+}
+
+Task<> Device::deposit(Backing& backing) {
+  if (backing.descriptor && supervisor_->takes_deposits())
+    co_await worker_.run([&] { backing.deposit = supervisor_->deposit(backing.descriptor); });
+  if (backing.medium == Medium::spilled) backing.descriptor = {};  // nobody attaches it there
+}
+
+Task<Device::BackingPtr> Device::inherit(Medium medium, Bytes size, Supervisor::Heirloom heirloom) {
+  if (medium != Medium::spilled && medium != shared_medium_)
+    throw Error(Cause::unsupported, "the device can no longer share memory");
+  BackingPtr backing = new_backing(medium, size);
+  backing->deposit = std::move(heirloom.deposit);
+  if (medium == Medium::spilled) {
+    backing->mapping = Mapping::shared(heirloom.descriptor, size);
+    co_return backing;
+  }
+  backing->descriptor = std::move(heirloom.descriptor);
+  co_return co_await in_chunks(
+      std::move(backing), size, size, [] {},
+      [](Open& context, Backing& inherited, Bytes, Bytes) { inherited.import(context.kernels.context()); });
 }
 
 // Through a pinned window if there is one to be had: the driver's own staging uses a single core.
@@ -141,8 +183,8 @@ Task<Device::BackingPtr> Device::copy_to(Medium medium, const Backing& from, Byt
 
 void Device::destroy(BackingPtr backing, std::function<void()> then) {
   const Bytes cost = cost_of(*backing);
-  asio::post(worker_, [this, cost, backing = std::move(backing), then = std::move(then),
-                       busy = asio::make_work_guard(*io_)]() mutable {
+  worker_.post([this, cost, backing = std::move(backing), then = std::move(then),
+                busy = asio::make_work_guard(*io_)]() mutable {
     backing.reset();
     asio::post(*io_, [this, cost, then = std::move(then)] {
       held_ -= cost;
@@ -156,8 +198,8 @@ Task<> Device::transfer(const Backing& backing, Bytes offset, bool write, const 
                         std::span<std::byte> bytes) {
   if (backing.medium == Medium::spilled) {
     const std::span<std::byte> stored = backing.mapping.bytes().subspan(offset, bytes.size());
-    co_return co_await run_on(
-        worker_, [&] { copy_in_parallel(write ? bytes : stored, (write ? stored : bytes).data()); });
+    co_return co_await worker_.run(
+        [&] { copy_in_parallel(write ? bytes : stored, (write ? stored : bytes).data()); });
   }
   // The worker goes on to start the next piece, so that the bus is never idle between two.
   cl::Event moved;
@@ -171,7 +213,7 @@ Task<> Device::transfer(const Backing& backing, Bytes offset, bool write, const 
       context.read(backing.memory.get(), offset, bytes);
     }
   });
-  if (moved) co_await run_on(transfer_watcher_, [&] { cl::wait_for(std::exchange(moved, {})); });
+  if (moved) co_await transfer_watcher_.run([&] { cl::wait_for(std::exchange(moved, {})); });
 }
 
 Task<> Device::pin(const WindowRef& window) {
@@ -179,7 +221,7 @@ Task<> Device::pin(const WindowRef& window) {
 }
 
 void Device::forget(const WindowRef& window) {
-  asio::post(worker_, [this, window] {
+  worker_.post([this, window] {
     if (context_) context_->pins.unpin(window.get());
   });
 }
@@ -193,8 +235,8 @@ Task<std::uint32_t> Device::checksum(const Backing& backing, Bytes size, Check c
     const Bytes end = std::min(size, begin + chunk);
     if (on_host) {
       const auto* bytes = reinterpret_cast<const Bytef*>(backing.mapping.bytes().data());
-      co_await run_on(worker_,
-                      [&] { crc = static_cast<std::uint32_t>(crc32_z(crc, bytes + begin, end - begin)); });
+      co_await worker_.run(
+          [&] { crc = static_cast<std::uint32_t>(crc32_z(crc, bytes + begin, end - begin)); });
     } else {
       co_await run(
           [&](Open& context) { crc = context.kernels.checksum(backing.memory.get(), begin, end, crc); });

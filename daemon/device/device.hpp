@@ -4,9 +4,10 @@
 
 #include <optional>
 
-#include "daemon/async/asio.hpp"
+#include "daemon/async/worker.hpp"
 #include "daemon/device/backing.hpp"
 #include "daemon/device/pins.hpp"
+#include "proto/model/error.hpp"
 
 namespace gb {
 
@@ -16,7 +17,7 @@ class Device {
   using Check = std::function<void()>;
   using BackingPtr = std::unique_ptr<Backing>;
 
-  Device(asio::io_context& io, cl_device_id id, DeviceInfo info);
+  Device(asio::io_context& io, Supervisor& supervisor, cl_device_id id, DeviceInfo info);
 
   [[nodiscard]] const DeviceInfo& info() const { return info_; }
   // What backs a buffer that others can attach; plain if they cannot.
@@ -33,13 +34,24 @@ class Device {
   Task<> open();
   void stop();
 
+  // What its health is judged by.
+  [[nodiscard]] bool is_lost() const { return lost_; }
+  [[nodiscard]] Millis busy_for() const { return std::max(worker_.busy_for(), transfer_watcher_.busy_for()); }
+  // While it has a fault, no new work is started.
+  void set_fault(std::optional<std::string> fault) { fault_ = std::move(fault); }
+  [[nodiscard]] const std::optional<std::string>& fault() const { return fault_; }
+  [[nodiscard]] Error failure() const;
+
   // On the device, the memory is committed and zeroed.
   Task<BackingPtr> create(Medium medium, Bytes size, Check check);
   // The first `size` bytes in another medium, of which one is `spilled`.
   Task<BackingPtr> copy_to(Medium medium, const Backing& from, Bytes size, Check check);
+  // Has the service manager keep the contents for the next daemon, if it can; and takes over such contents.
+  Task<> deposit(Backing& backing);
+  Task<BackingPtr> inherit(Medium medium, Bytes size, Supervisor::Heirloom heirloom);
   // `then` runs once the memory is back.
   void destroy(BackingPtr backing, std::function<void()> then = [] {});
-  // Returns when everything that was handed to the worker before is done.
+  // Returns when everything that was handed to the worker before is done; at once if it may never be.
   Task<> drain();
 
   // `bytes` lie in `window`.
@@ -68,6 +80,7 @@ class Device {
   };
 
   Task<> run(std::function<void(Open&)> work);
+  BackingPtr new_backing(Medium medium, Bytes size);
   // Destroys the backing if that fails.
   Task<BackingPtr> in_chunks(BackingPtr backing, Bytes size, Bytes chunk, Check check,
                              std::function<void(Open&, Backing&, Bytes, Bytes)> work);
@@ -78,20 +91,23 @@ class Device {
   }
 
   asio::io_context* io_;
+  Supervisor* supervisor_;
   cl_device_id id_;
   DeviceInfo info_;
   std::optional<cuda::Device> cuda_device_;
   Medium shared_medium_ = Medium::plain;
   bool open_ = false;
   bool stopped_ = false;
+  std::atomic<bool> lost_ = false;
+  std::optional<std::string> fault_;
   Bytes held_ = 0;
   Bytes recent_peak_ = 0;
   Millis idle_time_ = forever;
   asio::steady_timer idle_timer_;
   std::atomic<Bytes> pinned_bytes_ = 0;
   std::optional<Open> context_;  // the worker's
-  asio::thread_pool worker_{1};
-  asio::thread_pool transfer_watcher_{1};
+  Worker worker_;
+  Worker transfer_watcher_;
 };
 
 }  // namespace gb

@@ -26,6 +26,8 @@ class Meter {
   virtual ~Meter() = default;
 
   virtual std::optional<Reading> read() = 0;
+  // Whether that is why the last read gave nothing.
+  [[nodiscard]] virtual bool is_lost() const { return false; }
 };
 
 // Each gives null where it knows nothing of the device.

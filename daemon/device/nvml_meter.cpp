@@ -33,7 +33,9 @@ class NvmlMeter : public Meter {
 
   std::optional<Reading> read() override {
     nvml::Memory2 memory;
-    if (nvml_->memory(device_, &memory) != nvml::success) return std::nullopt;
+    const auto status = nvml_->memory(device_, &memory);
+    lost_ = status == nvml::gpu_is_lost;
+    if (status != nvml::success) return std::nullopt;
     // Listing processes costs far more than the total, and is repeated only while that moves, once more
     // since the two are not read at one instant, and now and then for a swap of equal amounts.
     constexpr unsigned refresh_every = 20;
@@ -45,6 +47,7 @@ class NvmlMeter : public Meter {
     }
     return last_;
   }
+  [[nodiscard]] bool is_lost() const override { return lost_; }
 
  private:
   void list(nvml::GetProcesses* get) {
@@ -63,6 +66,7 @@ class NvmlMeter : public Meter {
   nvml::Device device_;
   Reading last_;
   unsigned unchanged_ = 0;
+  bool lost_ = false;
 };
 
 }  // namespace

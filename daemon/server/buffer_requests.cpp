@@ -51,9 +51,16 @@ Task<BufferRef> find_existing(const Call& call, const pb::Named& named) {
 }
 
 void reply_with_handle(const Call& call, const BufferRef& buffer, Lease lease, bool existed) {
+  buffer->check_not_lost();
   pb::Reply reply;
   pb::Claim& claim = *reply.mutable_claim();
   claim.set_handle(call.add_claim({.buffer = buffer, .lease = std::move(lease)}));
+  if (!existed) {
+    call.service().journal.commit_or([&] {
+      call.service().store.remove(buffer);
+      call.holder().claims.erase(claim.handle());
+    });
+  }
   claim.set_device(buffer->device->info().index);
   claim.set_size_bytes(buffer->size);
   claim.set_existed(existed);
@@ -101,29 +108,27 @@ BufferRef add_buffer(const Call& call, const pb::Allocate& request, const Ask& a
                      Sharing sharing, bool attachable) {
   Service& service = call.service();
   const UserRef& user = call.process().user;
-  Device& device = service.devices.at(charge.device());
+  Device& device = call.on(service.devices.at(charge.device()));
   const Medium medium = attachable ? device.shared_medium() : Medium::plain;
-  std::vector resources{Resource::buffers};
-  if (!request.name().empty()) resources.push_back(Resource::names);
-  if (medium != Medium::plain) resources.push_back(Resource::descriptors);
-  return service.store.add({.name = request.name(),
-                            .uid = user->uid,
-                            .user = user->name(),
-                            .sharing = std::move(sharing),
-                            .size = std::ranges::find(ask.options, charge.device(), &Option::device)->size,
-                            .device = &device,
-                            .medium = medium,
-                            .spillable = request.spillable(),
-                            .payer = ask.party,
-                            .charge = std::move(charge),
-                            .lease = std::make_shared<Lease>(service.users.lease(user, resources))});
+  Buffer buffer{.name = request.name(),
+                .uid = user->uid,
+                .user = user->name(),
+                .sharing = std::move(sharing),
+                .size = std::ranges::find(ask.options, charge.device(), &Option::device)->size,
+                .device = &device,
+                .medium = medium,
+                .spillable = request.spillable(),
+                .payer = ask.party,
+                .charge = std::move(charge)};
+  buffer.lease = std::make_shared<Lease>(service.users.lease(user, resources_of(buffer)));
+  return service.store.add(std::move(buffer));
 }
 
 // Returns once the bytes are back, if this was the last reference.
-Task<> let_go(BufferRef buffer) {
+Task<> let_go(const Call& call, BufferRef buffer) {
   Device* device = buffer.use_count() == 1 ? buffer->device : nullptr;
   buffer.reset();
-  if (device != nullptr) co_await device->drain();
+  if (device != nullptr) co_await call.on(*device).drain();
 }
 
 }  // namespace
@@ -147,7 +152,11 @@ Task<> allocate(Call call, pb::Allocate request) {
   if (!name.empty()) wait.join(service.store.names_changed());
   const Sharing sharing = co_await sharing_of(call, request);
 
-  const std::function<bool()> is_taken = [&] { return !name.empty() && find_named(call, name); };
+  // A lost buffer gives way, except to somebody who hopes to find its contents.
+  const std::function<bool()> is_taken = [&] {
+    const BufferRef namesake = name.empty() ? nullptr : find_named(call, name);
+    return namesake && (!namesake->lost || request.exist_ok());
+  };
   BufferRef buffer;
   while (!buffer) {
     if (is_taken()) {
@@ -162,14 +171,17 @@ Task<> allocate(Call call, pb::Allocate request) {
     buffer = add_buffer(call, request, ask, std::move(verdict->charges.front()), sharing, attachable);
   }
 
-  buffer->backing =
+  Device::BackingPtr backing =
       co_await buffer->device->create(buffer->medium, buffer->size, [&] { call.check_wanted(); });
+  co_await buffer->device->deposit(*backing);
+  buffer->backing = std::move(backing);
   service.store.names_changed().wake_all();
   if (is_kept) {
     std::string& label = call.process().kept_label;
     label = label.empty() ? "buffer " + quote(name) : "buffers of " + call.process().command;
     service.store.keep(buffer, request.lifetime() == pb::Allocate::JOB ? call.job().id : 0);
   }
+  service.store.write_down(*buffer);
   reply_with_handle(call, buffer, std::move(lease), false);
 }
 
@@ -194,7 +206,7 @@ Task<> remove_buffer(Call call, pb::Named request) {
   call.service().store.remove(buffer);
   const std::uint32_t keeper =
       buffer.use_count() == 1 ? 0 : call.service().holders.buffer_users()[buffer.get()].pid;
-  co_await let_go(std::move(buffer));
+  co_await let_go(call, std::move(buffer));
   call.number(keeper);
 }
 
@@ -202,7 +214,7 @@ Task<> close_handle(Call call, std::uint64_t handle) {
   const Claim& claim = call.claim(handle);
   BufferRef buffer = claim.attachment ? claim.attachment->self.lock() : claim.buffer;
   call.holder().claims.erase(handle);
-  co_await let_go(std::move(buffer));
+  co_await let_go(call, std::move(buffer));
   call.done();
 }
 

@@ -22,6 +22,7 @@ Session& Call::session() const {
 
 Session& Call::holder() const {
   if (!session().credit) throw Error(Cause::invalid, "a launcher cannot hold memory");
+  if (session().is_adrift()) throw Error(Cause::invalid, "the session must be resumed first");
   return session();
 }
 
@@ -41,13 +42,25 @@ Claim& Call::claim(std::uint64_t handle) const {
 
 std::uint64_t Call::add_claim(Claim claim) const {
   Session& session = holder();
-  session.claims.emplace(session.next_handle, std::move(claim));
+  service_->holders.add_claim(session, session.next_handle, std::move(claim));
   return session.next_handle++;
+}
+
+std::uint64_t Call::grant_claim(Claim claim) const {
+  const std::uint64_t handle = add_claim(std::move(claim));
+  service_->journal.commit_or([&] { holder().claims.erase(handle); });
+  return handle;
+}
+
+Device& Call::on(Device& device) const {
+  connection_->state().working_on.insert(device.info().index);
+  return device;
 }
 
 void Call::reply(pb::Reply& reply, Enclosure enclosure) const {
   if (id_ == 0) return;
   reply.set_id(id_);
+  if (!service_->journal.fault()) service_->journal.try_commit();  // rewriting is for grants and rounds
   connection_->send(reply, std::move(enclosure));
 }
 
@@ -103,6 +116,7 @@ void Call::refuse(const Refusal& refusal, Job& job) const {
       *summary.mutable_first_refusal() = record;
       if (affected->terms.tally)
         service_->holders.live_allocations(*affected).write_to(*summary.mutable_live_at_refusal());
+      service_->jobs.write_down(*affected);
     }
     if (!job.first_refusal) job.first_refusal = std::make_unique<Refusal>(refusal);
     job.refused.wake_all();
@@ -118,7 +132,8 @@ void Call::defer(Task<> task) const {
   }
   ++in_flight;
   spawn(*service_->io, std::move(task), [call = *this](const std::exception_ptr& error) {
-    --call.connection_->state().calls_in_flight;
+    Connection::State& state = call.connection_->state();
+    if (--state.calls_in_flight == 0) state.working_on = state.waiting_for = {};
     if (error) call.fail(error);
   });
 }
@@ -134,11 +149,17 @@ Ask Call::ask(const pb::Demand& demand, const Job& job, PartyRef party, Purpose 
       throw Error(Cause::denied, fmt::format("device {} was not given to this job", device));
   }
   Ask ask{.party = std::move(party), .purpose = purpose, .on_each = demand.on_each()};
-  for (const DeviceIndex device : asked.empty() ? allowed : asked) {
+  const DeviceSet wanted = asked.empty() ? allowed : asked;
+  for (const DeviceIndex device : wanted) {
+    if (const Device& state = service_->devices.at(device); state.fault()) {
+      if (demand.on_each()) throw state.failure();
+      continue;
+    }
     const Bytes size = decode(demand.size()).of(service_->policy.devices.at(device).budget);
     const bool brings_context = purpose == Purpose::reservation && size != 0;
     ask.options.push_back({device, size, brings_context ? service_->survey.context_bytes(device) : 0});
   }
+  if (ask.options.empty()) throw service_->devices.at(*wanted.begin()).failure();
   return ask;
 }
 
@@ -159,6 +180,8 @@ Task<Verdict<Grant>> Call::obtain(const Ask& ask, const pb::Demand& demand, Wait
       reply(message);
     };
   }
+  DeviceSet& devices = ask.on_each ? connection_->state().working_on : connection_->state().waiting_for;
+  devices = devices | ask.devices();
   co_return co_await service_->admission.obtain(ask, patience);
 }
 

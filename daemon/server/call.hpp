@@ -38,7 +38,12 @@ class Call {
   [[nodiscard]] Task<Verdict<Grant>> obtain(const Ask& ask, const pb::Demand& demand) const;
   [[nodiscard]] Task<Verdict<Grant>> obtain(const Ask& ask, const pb::Demand& demand, Wait& wait,
                                             std::function<bool()> is_moot) const;
+  // Has this call fail if the device goes out of service while it waits for the driver.
+  Device& on(Device& device) const;
+
+  // Both return the handle. The second is for a claim that takes memory.
   std::uint64_t add_claim(Claim claim) const;
+  std::uint64_t grant_claim(Claim claim) const;
 
  private:
   Service* service_;

@@ -50,6 +50,8 @@ class Connection : public std::enable_shared_from_this<Connection> {
   struct State {
     bool greeted = false;
     std::size_t calls_in_flight = 0;
+    DeviceSet working_on;   // those calls fail if any of these does,
+    DeviceSet waiting_for;  // or if all of these do
     std::shared_ptr<Session> session;
     std::shared_ptr<Window> window;
     WaitList waits;

@@ -15,14 +15,20 @@ void Creditors::sweep(DeviceSet devices) {
   }
 }
 
+void Creditors::sweep_for_the_last_time() {
+  is_leaving_ = true;
+  sweep(ledger_->books().devices());
+}
+
 void Creditors::read_if_few(DeviceIndex device) {
   constexpr std::size_t few = 64;
   if (by_device_.at(device).size() > few) return;
   for (Credit* credit : by_device_.at(device)) credit->read(device);
 }
 
-Credit::Credit(Creditors& creditors)
+Credit::Credit(Creditors& creditors, std::uint64_t session)
     : creditors_(&creditors),
+      session_(session),
       file_(make_sealed_memory("gpubudget-credit", credit_page_bytes)),
       mapping_(Mapping::shared(file_, credit_page_bytes)) {}
 
@@ -33,15 +39,16 @@ Credit::~Credit() {
   }
 }
 
-Fd Credit::lend() const {
+Fd Credit::lend() {
   // Opened anew, since a lock belongs to an open file and a duplicate would share ours.
   Fd lent(open(("/proc/self/fd/" + std::to_string(file_.get())).c_str(), O_RDWR | O_CLOEXEC));
   if (!lent || flock(lent.get(), LOCK_EX | LOCK_NB) != 0) throw_errno("cannot share a credit page");
+  is_lent_ = true;
   return lent;
 }
 
-bool Credit::is_mapped() const {
-  return flock(file_.get(), LOCK_SH | LOCK_NB) != 0;
+bool Credit::was_unmapped() const {
+  return is_lent_ && flock(file_.get(), LOCK_SH | LOCK_NB) == 0;
 }
 
 void Credit::record(Line& line, Bytes unspent, Bytes lowest_from) const {
@@ -62,23 +69,49 @@ void Credit::read(DeviceIndex device) {
 void Credit::take_back(DeviceIndex device) {
   const auto line = lines_.find(device);
   if (line == lines_.end()) return;
-  Charge& charge = line->second.charge;
-  record(line->second, page().lines.at(device).take_back(creditors_->ledger_->queues().any_on(device)), 0);
-  charge.shrink_to(charge.used_bytes());
-  if (charge.bytes() == 0) creditors_->by_device_.at(device).erase(this);
+  const bool ring = creditors_->is_leaving_ || creditors_->ledger_->queues().any_on(device);
+  record(line->second, page().lines.at(device).take_back(ring), 0);
+  reduce_to(device, line->second.charge.used_bytes());
+}
+
+void Credit::reduce_to(DeviceIndex device, Bytes bytes) {
+  Charge& charge = lines_.at(device).charge;
+  if (bytes == 0) creditors_->by_device_.at(device).erase(this);
+  if (bytes >= charge.bytes()) return;
+  charge.shrink_to(bytes);
+  write_down();
+}
+
+void Credit::write_down(DeviceIndex growing, Bytes by) {
+  journal::Record record;
+  journal::Credit& credit = *record.mutable_credit();
+  credit.set_session(session_);
+  for (const DeviceIndex device : devices() | DeviceSet::only(growing)) {
+    if (const Bytes bytes = granted(device) + (device == growing ? by : 0); bytes != 0)
+      set(*credit.add_granted(), device, bytes);
+  }
+  creditors_->journal_->put(entry_, record);
 }
 
 void Credit::add_spent(Charge charge) {
   const DeviceIndex device = charge.device();
   lines_[device].charge.absorb(std::move(charge));
   creditors_->by_device_.at(device).insert(this);
-  take_back(device);
 }
 
-void Credit::add_unspent(Charge charge) {
-  page().lines.at(charge.device()).deposit(charge.bytes());
-  Line& line = lines_.at(charge.device());
-  line.charge.absorb(std::move(charge));
+void Credit::grant(Charge spent, Charge surplus) {
+  const DeviceIndex device = spent.device();
+  write_down(device, spent.bytes() + surplus.bytes());
+  creditors_->journal_->commit_or([this] { write_down(); });
+  add_spent(std::move(spent));
+  if (surplus.bytes() == 0) return take_back(device);  // somebody may wait, and the line must say so
+  page().lines.at(device).deposit(surplus.bytes());
+  lines_.at(device).charge.absorb(std::move(surplus));
+}
+
+void Credit::restore(Charge spent) {
+  add_spent(std::move(spent));
+  write_down();
 }
 
 DeviceSet Credit::devices() const {

@@ -12,17 +12,20 @@ void add_credit(const Call& call, Grant grant) {
   Credit& credit = *call.holder().credit;
   const PartyRef& party = call.process().party;
   const DeviceIndex device = grant.charges.front().device();
-  credit.add_spent(std::move(grant.charges.front()));
+  Charge& spent = grant.charges.front();
+  credit.take_back(device);
 
   // Doubling makes the round trips logarithmic in what a program allocates. It costs others nothing, since
   // the surplus is taken back before anyone is refused.
+  Charge surplus;
   if (!service.ledger.queues().any_on(device)) {
-    const Bytes surplus = std::min(std::max(credit.granted(device), min_surplus_bytes),
-                                   service.ledger.available(*party, device) / 2);
-    const Ask more{.party = party, .purpose = Purpose::credit, .options = {{device, surplus}}};
+    const Bytes bytes = std::min(std::max(credit.granted(device) + spent.bytes(), min_surplus_bytes),
+                                 service.ledger.available(*party, device) / 2);
+    const Ask more{.party = party, .purpose = Purpose::credit, .options = {{device, bytes}}};
     if (std::optional<Grant> extra = service.ledger.try_admit(more))
-      credit.add_unspent(std::move(extra->charges.front()));
+      surplus = std::move(extra->charges.front());
   }
+  credit.grant(std::move(spent), std::move(surplus));
   pb::Reply reply;
   reply.mutable_claim()->set_device(device);
   call.reply(reply);
@@ -43,7 +46,8 @@ void report_available(const Call& call, const pb::Available& request) {
     throw Error(Cause::invalid, "the daemon does not manage device " + std::to_string(device));
   }
   const DeviceSet given = call.job().devices;
-  if (!given.empty() && !given.contains(device)) return call.number(0);
+  if ((!given.empty() && !given.contains(device)) || service.devices.at(device).fault())
+    return call.number(0);
   service.holders.reap_detached();
   service.creditors.sweep(DeviceSet::only(device));
   call.number(service.ledger.available(*call.holder().process->party, device));
@@ -73,6 +77,32 @@ void ring(const Call& call) {
   call.done();
 }
 
+void resume(const Call& call, const pb::Resume& request) {
+  Service& service = call.service();
+  Session& session = call.session();
+  if (!session.is_adrift()) throw Error(Cause::invalid, "this session is not from before a restart");
+  Enclosure page{.lease = service.users.lease(session.process->user, {Resource::descriptors})};
+  page.descriptor = session.credit->lend();
+
+  Books& books = service.ledger.books();
+  const PartyRef& party = session.process->party;
+  for (const DeviceIndex device : books.devices()) {
+    const auto holding = std::ranges::find(request.holdings(), device, &pb::Resume::Holding::device);
+    const Bytes bytes = holding != request.holdings().end() ? holding->bytes() : 0;
+    if (session.credit->devices().contains(device)) session.credit->reduce_to(device, bytes);
+    // Only where there is nothing else to go by is a holder's word taken for more.
+    if (session.is_foundling && bytes != 0) {
+      const Bytes believed = std::min(bytes, books.card(device).info.global_bytes);
+      session.credit->restore(books.post(party, device, Purpose::use, believed, 0));
+    }
+  }
+  if (std::exchange(session.is_foundling, false)) service.holders.write_down(session);
+  pb::Reply reply;
+  pb::Resumed& resumed = *reply.mutable_resumed();
+  for (const auto& [handle, claim] : session.claims) resumed.add_handles()->set_handle(handle);
+  call.reply(reply, std::move(page));
+}
+
 Task<> reserve(Call call, pb::Demand demand) {
   demand.set_on_each(false);
   const Ask ask = call.ask(demand, call.job(), call.holder().process->party, Purpose::reservation);
@@ -84,7 +114,7 @@ Task<> reserve(Call call, pb::Demand demand) {
   pb::Claim& claim = *reply.mutable_claim();
   claim.set_device(verdict->charges.front().device());
   claim.set_size_bytes(verdict->charges.front().bytes());
-  claim.set_handle(call.add_claim({.reservation = std::move(*verdict), .lease = std::move(lease)}));
+  claim.set_handle(call.grant_claim({.reservation = std::move(*verdict), .lease = std::move(lease)}));
   call.reply(reply);
 }
 

@@ -1,17 +1,34 @@
 #include "daemon/server/holders.hpp"
 
+#include <unistd.h>
+
 #include "proto/model/error.hpp"
+#include "proto/model/text.hpp"
 #include "proto/wire/encode.hpp"
 
 namespace gb {
 namespace {
 
+constexpr std::size_t max_token_bytes = 64;  // more than any that a job has
+
+// Or it may be, where /proc does not say.
+bool is_older_than_daemon(std::uint32_t pid) {
+  static const std::uint64_t own = start_ticks_of(static_cast<std::uint32_t>(getpid()));
+  return start_ticks_of(pid) <= own;
+}
+
+// A holder may still have handles that this daemon has never heard of.
+std::uint64_t unused_handle() {
+  return random_id() >> 1U;
+}
+
 bool is_gone(const Session& session) {
   Process& process = *session.process;
   if (process.pidfd && has_ended(process.pidfd->native_handle())) return true;
-  if (!session.credit) return session.connections.empty();
+  if (session.is_restored) return !process.pidfd && !find_process(process.pid, process.start_ticks);
+  if (!session.credit || session.is_foundling) return session.connections.empty();
   // A dying process drops the page before the driver has its memory back; its pidfd tells when.
-  return !session.credit->is_mapped() && !(process.pidfd && is_exiting(process.pid));
+  return session.credit->was_unmapped() && !(process.pidfd && is_exiting(process.pid));
 }
 
 void record_leftovers(const Session& session) {
@@ -32,30 +49,117 @@ std::vector<SessionRef> values(const std::map<std::uint64_t, SessionRef>& sessio
 
 }  // namespace
 
+std::vector<Resource> resources_of(const Buffer& buffer) {
+  std::vector resources{Resource::buffers};
+  if (!buffer.name.empty()) resources.push_back(Resource::names);
+  if (buffer.medium != Medium::plain) resources.push_back(Resource::descriptors);
+  return resources;
+}
+
 void Holders::greet(Connection& connection, const pb::Hello& hello) {
-  SessionRef session;
-  if (hello.session() != 0) {
-    const auto found = sessions_.find(hello.session());
-    if (found == sessions_.end() || found->second->process->pid != connection.peer().pid) {
-      throw Error(Cause::not_found, "the daemon does not know this process's session");
-    }
-    session = found->second;
-    detached_.erase(session);
-  } else {
-    session = std::make_shared<Session>();
-    session->id = random_id();
-    if (hello.role() != pb::Hello::LAUNCHER) {
-      session->lease = users_->lease(connection.user(), {Resource::descriptors});
-      session->credit = std::make_unique<Credit>(*creditors_);
-    }
-    session->process = process_of(connection, hello);
-    session->process->sessions.insert(session.get());
-    sessions_[session->id] = session;
-    publish_ceilings(*session);
-    on_arrival();
+  const std::uint32_t pid = connection.peer().pid;
+  const auto found = sessions_.find(hello.session());
+  SessionRef session = found != sessions_.end() ? found->second : nullptr;
+  const bool is_foundling = !session && hello.session() != 0 && is_older_than_daemon(pid);
+  if (session ? session->process->pid != pid : hello.session() != 0 && !is_foundling)
+    throw Error(Cause::not_found, "the daemon does not know this process's session");
+  if (!session) {
+    Lease lease;
+    if (hello.role() != pb::Hello::LAUNCHER)
+      lease = users_->lease(connection.user(), {Resource::descriptors});
+    session =
+        add(is_foundling ? hello.session() : random_id(), process_of(connection, hello), std::move(lease));
+    session->is_foundling = is_foundling;
+    if (is_foundling) session->next_handle = unused_handle();
+    write_down(*session);
   }
+  detached_.erase(session);
+  session->is_restored = false;
   session->connections.insert(&connection);
   connection.state().session = session;
+}
+
+SessionRef Holders::restore(const journal::Session& record, JobRef job) {
+  if (sessions_.contains(record.id()) || (!job && !record.is_launcher())) return nullptr;
+  std::optional<Fd> pidfd = find_process(record.pid(), record.start_ticks());
+  if (!pidfd) return nullptr;
+  const auto known = holders_by_pid_.find(record.pid());
+  auto process = !record.is_launcher() && known != holders_by_pid_.end() ? known->second.lock() : nullptr;
+  if (!process || process->job != job) {
+    process = std::make_shared<Process>();
+    process->pid = record.pid();
+    process->start_ticks = record.start_ticks();
+    process->command = printable(record.command());
+    process->token = record.token();
+    process->user = users_->get(record.uid());
+    process->job = std::move(job);
+    process->lease = Users::lease_regardless(process->user, {Resource::descriptors});
+    watch(process, std::move(*pidfd));
+    if (!record.is_launcher()) open_account(process);
+  }
+  Lease lease;
+  if (process->party) lease = Users::lease_regardless(process->user, {Resource::descriptors});
+  SessionRef session = add(record.id(), std::move(process), std::move(lease));
+  session->is_restored = true;
+  session->is_foundling = record.is_foundling();
+  session->next_handle = unused_handle();
+  write_down(*session);
+  return session;
+}
+
+SessionRef Holders::add(std::uint64_t id, std::shared_ptr<Process> process, Lease lease) {
+  auto session = std::make_shared<Session>();
+  session->id = id;
+  if (process->party) session->credit = std::make_unique<Credit>(*creditors_, id);
+  session->lease = std::move(lease);
+  session->process = std::move(process);
+  session->process->sessions.insert(session.get());
+  sessions_[id] = session;
+  if (session->credit && session->process->pid != 0)
+    holders_by_pid_[session->process->pid] = session->process;
+  publish_ceilings(*session);
+  on_arrival();
+  return session;
+}
+
+void Holders::write_down(Session& session) {
+  const Process& process = *session.process;
+  journal::Record whole;
+  journal::Session& record = *whole.mutable_session();
+  record.set_id(session.id);
+  record.set_pid(process.pid);
+  record.set_start_ticks(process.start_ticks);
+  record.set_uid(process.user->uid);
+  record.set_command(process.command);
+  record.set_token(process.token.substr(0, max_token_bytes));
+  if (process.job) record.set_job(process.job->id);
+  record.set_is_launcher(!session.credit);
+  record.set_is_foundling(session.is_foundling);
+  journal_->put(session.entry, whole);
+}
+
+void Holders::move_launcher(Session& session, JobRef job) {
+  session.process->job = std::move(job);
+  write_down(session);
+}
+
+void Holders::add_claim(Session& session, std::uint64_t handle, Claim claim) {
+  session.claims.insert_or_assign(handle, std::move(claim));
+  write_down(session, handle);
+}
+
+void Holders::write_down(Session& session, std::uint64_t handle) {
+  Claim& claim = session.claims.at(handle);
+  journal::Record whole;
+  journal::Claim& record = *whole.mutable_claim();
+  record.set_session(session.id);
+  record.set_handle(handle);
+  if (const Buffer* buffer = claim.attachment ? claim.attachment.get() : claim.buffer.get())
+    record.set_buffer(buffer->entry.key());
+  record.set_is_attachment(claim.attachment != nullptr);
+  for (const Charge& charge : claim.reservation.charges)
+    set(*record.add_reservation(), charge.device(), charge.bytes());
+  journal_->put(claim.entry, whole);
 }
 
 std::shared_ptr<Process> Holders::process_of(Connection& connection, const pb::Hello& hello) {
@@ -78,17 +182,22 @@ std::shared_ptr<Process> Holders::process_of(Connection& connection, const pb::H
   process->token = hello.job_token();
   process->user = connection.user();
   process->lease = users_->lease(process->user, {Resource::descriptors});
-  if (Fd pidfd = open_pidfd(connection.socket(), peer.pid)) {
-    process->pidfd = std::make_unique<Descriptor>(*io_, pidfd.release());
-    await_death(process);
-  }
+  watch(process, open_pidfd(connection.socket(), peer.pid));
+  process->start_ticks = start_ticks_of(peer.pid);
   join_job(*process, peer, hello);
-  if (holds) {
-    process->party = books_->open(Scope::process, peer.pid, process->command, process->job->party);
-    process->party->pid = peer.pid;
-    if (peer.pid != 0) holders_by_pid_[peer.pid] = process;
-  }
+  if (holds) open_account(process);
   return process;
+}
+
+void Holders::open_account(const std::shared_ptr<Process>& process) {
+  process->party = books_->open(Scope::process, process->pid, process->command, process->job->party);
+  process->party->pid = process->pid;
+}
+
+void Holders::watch(const std::shared_ptr<Process>& process, Fd pidfd) {
+  if (!pidfd) return;
+  process->pidfd = std::make_unique<Descriptor>(*io_, pidfd.release());
+  await_death(process);
 }
 
 void Holders::await_death(const std::shared_ptr<Process>& process) {
@@ -142,8 +251,14 @@ void Holders::end(SessionRef session, const Connection* spared) {
   sessions_.erase(session->id);
   detached_.erase(session);
   session->claims.clear();
-  session->credit.reset();
+  const bool was_holder = std::exchange(session->credit, nullptr) != nullptr;
   session->lease = {};
+  session->entry = {};
+  if (was_holder) {
+    for (Job* job : session->process->job->lineage()) {
+      if (!job->token.empty()) jobs_->write_down(*job);  // for its peak
+    }
+  }
 
   const std::shared_ptr<Process> process = std::exchange(session->process, nullptr);
   process->sessions.erase(session.get());
@@ -186,7 +301,8 @@ void Holders::reap(const Job& job) {
 void Holders::look_for_execs() {
   std::vector<SessionRef> unmapped;
   for (const auto& [id, session] : sessions_) {
-    if (session->credit && !session->credit->is_mapped()) unmapped.push_back(session);
+    const bool is_unwatched = session->is_restored && !session->process->pidfd;
+    if (is_unwatched || (session->credit && session->credit->was_unmapped())) unmapped.push_back(session);
   }
   end_if_gone(std::move(unmapped));
 }

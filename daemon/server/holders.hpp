@@ -1,6 +1,7 @@
 // Processes, their sessions, and when those end. A session is one copy of the client code in a process,
 // over any number of connections, and owns its claims. It ends when it says goodbye, when the process
-// dies, or when exec takes its credit page away: not when a socket closes, which proves nothing.
+// dies, or when exec takes its credit page away: not when a socket closes, which proves nothing; and not
+// when the daemon does.
 #pragma once
 
 #include "daemon/buffers/store.hpp"
@@ -12,6 +13,7 @@ namespace gb {
 
 struct Process {
   std::uint32_t pid = 0;
+  std::uint64_t start_ticks = 0;
   std::string command;
   std::string token;  // the one that it came with
   std::string warning;
@@ -31,6 +33,7 @@ struct Claim {
   Pin attachment;
   Grant reservation;
   Lease lease;
+  Journal::Entry entry;
 };
 
 struct Session {
@@ -41,20 +44,36 @@ struct Session {
   std::map<std::uint64_t, Claim> claims;
   std::uint64_t next_handle = 1;
   std::set<Connection*> connections;
+  Journal::Entry entry;
+  bool is_restored = false;   // from the journal, and not heard from since
+  bool is_foundling = false;  // from before this daemon, yet not in the journal, and not resumed
+
+  [[nodiscard]] bool is_adrift() const { return credit && !credit->is_lent(); }
 };
 using SessionRef = std::shared_ptr<Session>;
 
+// What a buffer takes of its owner's bounds.
+std::vector<Resource> resources_of(const Buffer& buffer);
+
 class Holders {
  public:
-  Holders(asio::io_context& io, Books& books, Users& users, Jobs& jobs, Creditors& creditors)
-      : io_(&io), books_(&books), users_(&users), jobs_(&jobs), creditors_(&creditors) {}
+  Holders(asio::io_context& io, Books& books, Users& users, Jobs& jobs, Creditors& creditors,
+          Journal& journal)
+      : io_(&io), books_(&books), users_(&users), jobs_(&jobs), creditors_(&creditors), journal_(&journal) {}
 
   // Starts a session on this connection, or adds the connection to the one that it names.
   void greet(Connection& connection, const pb::Hello& hello);
+  // Null if its process has ended.
+  SessionRef restore(const journal::Session& record, JobRef job);
   void detach(Connection& connection);
   // Closes its connections, all but `spared`, and returns its claims.
   void end(SessionRef session, const Connection* spared = nullptr);
   void end_all();
+
+  void move_launcher(Session& session, JobRef job);
+  void add_claim(Session& session, std::uint64_t handle, Claim claim);
+  void write_down(Session& session);
+  void write_down(Session& session, std::uint64_t handle);
 
   // Notices deaths and execs now, and not when the event loop gets to them.
   void reap_detached();
@@ -78,6 +97,9 @@ class Holders {
   std::function<void(std::uint32_t)> on_departure = [](std::uint32_t) {};
 
  private:
+  SessionRef add(std::uint64_t id, std::shared_ptr<Process> process, Lease lease);
+  void watch(const std::shared_ptr<Process>& process, Fd pidfd);
+  void open_account(const std::shared_ptr<Process>& process);
   std::shared_ptr<Process> process_of(Connection& connection, const pb::Hello& hello);
   void await_death(const std::shared_ptr<Process>& process);
   void join_job(Process& process, const Peer& peer, const pb::Hello& hello);
@@ -89,6 +111,7 @@ class Holders {
   Users* users_;
   Jobs* jobs_;
   Creditors* creditors_;
+  Journal* journal_;
   std::map<std::uint64_t, SessionRef> sessions_;
   std::set<SessionRef> detached_;
   std::map<std::uint32_t, std::weak_ptr<Process>> holders_by_pid_;

@@ -25,10 +25,21 @@ void list_devices(const Service& service, const Job& job, pb::Summary& summary) 
   }
 }
 
+void reply_with_job(const Call& call, const Job& job) {
+  pb::Reply reply;
+  reply.mutable_job()->set_id(job.id);
+  reply.mutable_job()->set_token(job.token);
+  reply.mutable_job()->set_devices(job.devices.bits);
+  call.reply(reply);
+}
+
 }  // namespace
 
 Task<> open_job(Call call, pb::OpenJob request) {
   if (call.session().credit) throw Error(Cause::invalid, "only a launcher opens a job");
+  // A launcher opens one job, and asks twice only if the answer was lost in a restart.
+  if (const JobRef& own = call.process().job; own && own->token != call.process().token)
+    co_return reply_with_job(call, *own);
   JobTerms terms{.command = label(request.command()), .wait = request.wait_ms(), .tally = request.tally()};
   if (request.has_limit()) terms.limit = decode(request.limit());
   const Peer& peer = call.connection().peer();
@@ -51,12 +62,11 @@ Task<> open_job(Call call, pb::OpenJob request) {
     job->reservation = std::move(*verdict);
   }
   job->issue_token();
-  call.process().job = job;
-  pb::Reply reply;
-  reply.mutable_job()->set_id(job->id);
-  reply.mutable_job()->set_token(job->token);
-  reply.mutable_job()->set_devices(job->devices.bits);
-  call.reply(reply);
+  call.service().jobs.write_down(*job);
+  Holders& holders = call.service().holders;
+  holders.move_launcher(call.session(), job);
+  call.service().journal.commit_or([&] { holders.move_launcher(call.session(), job->parent); });
+  reply_with_job(call, *job);
 }
 
 Task<> watch(Call call) {
@@ -116,11 +126,15 @@ void release(const Call& call, std::uint64_t job_id) {
   service.creditors.sweep(service.ledger.books().devices());
   const Bytes before = reserved();
   for (const JobRef& inner : service.jobs.all()) {
-    if (inner->is_within(*job)) inner->reservation = {};
+    if (!inner->is_within(*job)) continue;
+    inner->reservation = {};
+    service.jobs.write_down(*inner);
   }
   for (const auto& [id, session] : service.holders.sessions()) {
     if (!session->credit || !session->process->job->is_within(*job)) continue;
-    for (auto& [handle, claim] : session->claims) claim.reservation = {};
+    for (auto& [handle, claim] : session->claims) {
+      if (!std::exchange(claim.reservation, {}).charges.empty()) service.holders.write_down(*session, handle);
+    }
   }
   call.number(before - reserved());
 }

@@ -6,6 +6,8 @@
 #include <charconv>
 
 #include "proto/model/error.hpp"
+#include "proto/model/text.hpp"
+#include "proto/wire/encode.hpp"
 
 namespace gb {
 
@@ -52,30 +54,76 @@ JobRef Jobs::open(const UserRef& user, std::uint32_t pid, std::vector<std::uint3
     if (terms.wait == 0) terms.wait = parent->terms.wait;
     terms.tally = terms.tally || parent->terms.tally;
   }
-  Lease lease = users_->lease(user, {Resource::handles});
-  const std::uint64_t id = next_id_++;
-  PartyRef party = books_->open(Scope::job, id, terms.command, parent ? parent->party : user->party);
-  party->pid = pid;
-  if (!parent) {
-    party->gids = std::move(gids);
-    users_->enrol(*party);
+  const JobRef job = add({.id = next_id_,
+                          .user = user,
+                          .parent = std::move(parent),
+                          .terms = std::move(terms),
+                          .devices = devices,
+                          .lease = users_->lease(user, {Resource::handles})},
+                         pid, std::move(gids));
+  write_down(*job);
+  return job;
+}
+
+JobRef Jobs::restore(const journal::Job& record, JobRef parent) {
+  const bool is_too_deep = parent && parent->lineage().size() >= max_job_depth;
+  if (record.id() == 0 || record.id() > max_job_id || find(record.id()) || is_too_deep) return nullptr;
+  const UserRef user = users_->get(record.uid());
+  Job job{
+      .id = record.id(),
+      .token = record.token(),
+      .user = user,
+      .parent = std::move(parent),
+      .terms = {.command = printable(record.command()), .wait = record.wait_ms(), .tally = record.tally()},
+      .lease = Users::lease_regardless(user, {Resource::handles}),
+      .summary = record.summary()};
+  if (record.has_limit()) job.terms.limit = decode(record.limit());
+  return add(std::move(job), record.pid(), {record.gids().begin(), record.gids().end()});
+}
+
+JobRef Jobs::add(Job job, std::uint32_t pid, std::vector<std::uint32_t> gids) {
+  const std::uint64_t id = job.id;
+  retire(id);
+  job.party =
+      books_->open(Scope::job, id, job.terms.command, job.parent ? job.parent->party : job.user->party);
+  job.party->pid = pid;
+  if (!job.parent) {
+    job.party->gids = std::move(gids);
+    users_->enrol(*job.party);
   }
-  const auto forget = [this, id](const Job* job) {
+  const auto forget = [this, id](const Job* ended) {
     jobs_.erase(id);
     on_end(id);
-    delete job;
+    delete ended;
   };
-  JobRef job(new Job{.id = id,
-                     .user = user,
-                     .parent = std::move(parent),
-                     .party = std::move(party),
-                     .terms = std::move(terms),
-                     .devices = devices,
-                     .lease = std::move(lease)},
-             forget);
-  jobs_[id] = job;
-  apply_policy(*job);
-  return job;
+  JobRef added(new Job(std::move(job)), forget);
+  jobs_[id] = added;
+  apply_policy(*added);
+  return added;
+}
+
+void Jobs::write_down(Job& job) const {
+  journal::Record whole;
+  journal::Job& record = *whole.mutable_job();
+  record.set_id(job.id);
+  record.set_token(job.token);
+  record.set_uid(job.user->uid);
+  record.set_pid(job.party->pid);
+  record.mutable_gids()->Add(job.party->gids.begin(), job.party->gids.end());
+  if (job.parent) record.set_parent(job.parent->id);
+  record.set_command(job.terms.command);
+  if (job.terms.limit) encode(*job.terms.limit, *record.mutable_limit());
+  record.set_wait_ms(job.terms.wait);
+  record.set_tally(job.terms.tally);
+  record.set_devices(job.devices.bits);
+  for (const Charge& charge : job.reservation.charges)
+    set(*record.add_reservation(), charge.device(), charge.bytes());
+  for (const DeviceIndex device : books_->devices()) {
+    if (const Bytes peak = job.party->accounts[device].peak; peak != 0)
+      set(*record.add_peaks(), device, peak);
+  }
+  if (!job.token.empty()) *record.mutable_summary() = job.summary;
+  journal_->put(job.entry, whole);
 }
 
 void Job::issue_token() {

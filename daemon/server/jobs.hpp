@@ -3,6 +3,7 @@
 #pragma once
 
 #include "daemon/async/wait.hpp"
+#include "daemon/journal/journal.hpp"
 #include "daemon/ledger/ask.hpp"
 #include "daemon/server/users.hpp"
 #include "proto/wire/credit_page.hpp"
@@ -11,6 +12,7 @@
 namespace gb {
 
 constexpr std::size_t max_job_depth = 32;
+constexpr std::uint64_t max_job_id = std::uint64_t{1} << 53U;  // JSON's readers count no further
 
 // Live allocations by size, summed over processes.
 class SizeClasses {
@@ -42,6 +44,7 @@ struct Job {
   DeviceSet devices;  // empty unless it was given some
   Grant reservation;
   Lease lease;
+  Journal::Entry entry;
 
   pb::Summary summary;  // as far as it is gathered along the way
   SizeClasses never_released;
@@ -58,10 +61,19 @@ struct Job {
 
 class Jobs {
  public:
-  Jobs(Books& books, const Policy& policy, Users& users) : books_(&books), policy_(&policy), users_(&users) {}
+  Jobs(Books& books, const Policy& policy, Users& users, Journal& journal)
+      : books_(&books), policy_(&policy), users_(&users), journal_(&journal) {}
 
   JobRef open(const UserRef& user, std::uint32_t pid, std::vector<std::uint32_t> gids, JobRef parent,
               JobTerms terms);
+
+  // Under its old number, and with all that does not depend on devices' indexes. Null if the record makes
+  // no sense.
+  JobRef restore(const journal::Job& record, JobRef parent);
+  // Keeps a number that something still refers to from being given out again.
+  void retire(std::uint64_t id) { next_id_ = std::max(next_id_, std::min(id, max_job_id) + 1); }
+  // After a change.
+  void write_down(Job& job) const;
 
   [[nodiscard]] JobRef find(std::uint64_t id) const;
   [[nodiscard]] JobRef find_by_token(std::string_view token) const;
@@ -73,11 +85,13 @@ class Jobs {
   std::function<void(std::uint64_t id)> on_end = [](std::uint64_t) {};
 
  private:
+  JobRef add(Job job, std::uint32_t pid, std::vector<std::uint32_t> gids);
   void apply_policy(const Job& job);
 
   Books* books_;
   const Policy* policy_;
   Users* users_;
+  Journal* journal_;
   std::uint64_t next_id_ = 1;
   std::map<std::uint64_t, std::weak_ptr<Job>> jobs_;
 };

@@ -1,12 +1,8 @@
 #include "daemon/server/listener.hpp"
 
-#include <fcntl.h>
-#include <sys/file.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
-
-#include <filesystem>
 
 #include "proto/model/error.hpp"
 #include "proto/model/text.hpp"
@@ -21,19 +17,18 @@ Fd new_socket() {
   return socket;
 }
 
-[[noreturn]] void cannot_use(const std::string& path) {
-  const bool denied = errno == EACCES || errno == EROFS;
-  throw_errno("cannot listen on " + quote(path) + (denied ? " (choose another with --socket)" : ""),
-              denied ? Cause::denied : Cause::failed);
+std::string path_of(const Fd& socket) {
+  sockaddr_un address{};
+  socklen_t size = sizeof address - 1;
+  if (getsockname(socket.get(), reinterpret_cast<sockaddr*>(&address), &size) != 0 ||
+      address.sun_path[0] == 0)
+    throw Error(Cause::bad_config, "the socket that was passed in has no path");
+  return address.sun_path;
 }
 
-[[noreturn]] void already_served(const std::string& path) {
-  throw Error(Cause::failed, "another daemon is already running on " + quote(path));
-}
-
-bool is_still_linked(const Fd& file) {
-  struct stat status{};
-  return fstat(file.get(), &status) == 0 && status.st_nlink != 0;
+std::string checked(std::string path) {
+  socket_address(path);
+  return path;
 }
 
 void remove_if_stale(const std::string& path) {
@@ -43,34 +38,24 @@ void remove_if_stale(const std::string& path) {
   const sockaddr_un address = socket_address(path);
   if (connect(new_socket().get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) == 0 ||
       errno == EAGAIN) {
-    already_served(path);
+    throw_taken(path);
   }
-  if (errno != ECONNREFUSED || ::unlink(path.c_str()) != 0) cannot_use(path);
+  if (errno != ECONNREFUSED || ::unlink(path.c_str()) != 0) throw_cannot_use(path, "--socket");
 }
 
 }  // namespace
 
-Listener::Listener(std::string path) : path_(std::move(path)) {
-  socket_address(path_);
-  std::error_code ignored;  // opening the lock file says what is wrong
-  if (const auto directory = std::filesystem::path(path_).parent_path();
-      create_directories(directory, ignored)) {
-    chmod(directory.c_str(), 0755);
-  }
-  // Again if the daemon before us removed the file between our opening and locking it.
-  do {
-    lock_ = Fd(open((path_ + ".lock").c_str(), O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600));
-    if (!lock_) cannot_use(path_);
-    if (flock(lock_.get(), LOCK_EX | LOCK_NB) != 0) already_served(path_);
-  } while (!is_still_linked(lock_));
-}
+Listener::Listener(const std::string& path, Fd inherited)
+    : path_(inherited ? path_of(inherited) : checked(socket_to_listen(path))),
+      inherited_(std::move(inherited)),
+      lock_(path_, "--socket") {}
 
 Listener::~Listener() {
   unlink();
-  ::unlink((path_ + ".lock").c_str());
 }
 
 Fd Listener::listen() {
+  if (inherited_) return std::move(inherited_);
   remove_if_stale(path_);
   // Bound under another name first, so that nobody who sees the socket is turned away.
   const bool has_room = path_.size() + 1 < sizeof(sockaddr_un::sun_path);
@@ -81,7 +66,7 @@ Fd Listener::listen() {
   if (bind(socket.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0 ||
       chmod(first_name.c_str(), 0666) != 0 || ::listen(socket.get(), SOMAXCONN) != 0 ||
       rename(first_name.c_str(), path_.c_str()) != 0) {
-    cannot_use(path_);
+    throw_cannot_use(path_, "--socket");
   }
   bound_ = true;
   return socket;

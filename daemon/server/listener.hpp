@@ -1,17 +1,15 @@
-// Sole ownership of the socket's path. A lock file beside it decides who has it, so that two daemons
-// which start together cannot both take the same socket for stale.
+// The listening socket. Its path is locked, so that two daemons which start together cannot both take the
+// same socket for stale.
 #pragma once
 
-#include <string>
-
-#include "proto/wire/handles.hpp"
+#include "daemon/server/path_lock.hpp"
 
 namespace gb {
 
 class Listener {
  public:
-  // Throws if another daemon has the path.
-  explicit Listener(std::string path);
+  // Throws if another daemon has the path. An inherited socket brings its own, and is left in place.
+  Listener(const std::string& path, Fd inherited);
   Listener(const Listener&) = delete;
   Listener& operator=(const Listener&) = delete;
   ~Listener();
@@ -23,7 +21,8 @@ class Listener {
 
  private:
   std::string path_;
-  Fd lock_;
+  Fd inherited_;
+  PathLock lock_;
   bool bound_ = false;
 };
 

@@ -9,6 +9,7 @@
 #include <algorithm>
 #include <cerrno>
 #include <charconv>
+#include <csignal>
 
 #include "proto/model/error.hpp"
 #include "proto/model/text.hpp"
@@ -31,10 +32,29 @@ std::string status_line(const std::string& process, const std::string& key) {
   return status.substr(value, status.find('\n', value) - value);
 }
 
-std::optional<std::uint32_t> number(std::string_view text) {
-  std::uint32_t value = 0;
+template <class Number>
+std::optional<Number> number(std::string_view text) {
+  Number value = 0;
   if (std::from_chars(text.data(), text.data() + text.size(), value).ec != std::errc()) return std::nullopt;
   return value;
+}
+
+// Counted from the end of the name, which may hold anything. 0 if it cannot be read.
+std::uint64_t stat_field(std::uint32_t pid, std::size_t field) {
+  const std::string stat = proc_file(std::to_string(pid), "stat");
+  const std::size_t name_end = stat.rfind(')');
+  if (name_end == std::string::npos) return 0;
+  const auto fields = split(std::string_view(stat).substr(name_end), ' ');
+  return fields.size() > field ? number<std::uint64_t>(fields[field]).value_or(0) : 0;
+}
+
+// Empty, with errno set to ESRCH, if there is no such process; and with another if the kernel has no pidfds.
+Fd open_pidfd(std::uint32_t pid) {
+  Fd opened(static_cast<int>(syscall(SYS_pidfd_open, pid, 0)));
+  if (!opened && (errno == EINVAL || errno == ENOENT)) errno = ESRCH;  // the number is a thread's by now
+  if (!opened && errno != ENOSYS && errno != EPERM && errno != ESRCH)
+    throw_errno("cannot watch process " + std::to_string(pid));
+  return opened;
 }
 
 }  // namespace
@@ -74,10 +94,20 @@ Fd open_pidfd(int socket, std::uint32_t pid) {
   socklen_t size = sizeof pidfd;
   if (getsockopt(socket, SOL_SOCKET, so_peerpidfd, &pidfd, &size) == 0) return Fd(pidfd);
   if (pid == 0) return {};
-  Fd opened(static_cast<int>(syscall(SYS_pidfd_open, pid, 0)));
-  if (!opened && errno != ENOSYS && errno != EPERM)
-    throw_errno("cannot watch process " + std::to_string(pid));
+  Fd opened = open_pidfd(pid);
+  if (!opened && errno == ESRCH) throw_errno("cannot watch process " + std::to_string(pid));
   return opened;
+}
+
+std::optional<Fd> find_process(std::uint32_t pid, std::uint64_t start_ticks) {
+  if (static_cast<pid_t>(pid) <= 0) return std::nullopt;
+  Fd pidfd = open_pidfd(pid);
+  const bool is_absent =
+      pidfd ? has_ended(pidfd.get()) : kill(static_cast<pid_t>(pid), 0) != 0 && errno == ESRCH;
+  // Where /proc hides it, a stranger with its pid is taken for it: that is the safe mistake.
+  const std::uint64_t started = start_ticks_of(pid);
+  if (is_absent || (started != 0 && start_ticks != 0 && started != start_ticks)) return std::nullopt;
+  return pidfd;
 }
 
 bool has_ended(int pidfd) {
@@ -87,12 +117,17 @@ bool has_ended(int pidfd) {
 
 bool is_exiting(std::uint32_t pid) {
   constexpr std::uint32_t pf_exiting = 4;
-  constexpr std::size_t flags_field = 7;  // counted from the end of the name, which may hold anything
-  const std::string stat = proc_file(std::to_string(pid), "stat");
-  const std::size_t name_end = stat.rfind(')');
-  if (name_end == std::string::npos) return false;
-  const auto fields = split(std::string_view(stat).substr(name_end), ' ');
-  return fields.size() > flags_field && (number(fields[flags_field]).value_or(0) & pf_exiting) != 0;
+  constexpr std::size_t flags_field = 7;
+  return (stat_field(pid, flags_field) & pf_exiting) != 0;
+}
+
+std::uint64_t start_ticks_of(std::uint32_t pid) {
+  constexpr std::size_t start_field = 20;
+  return stat_field(pid, start_field);
+}
+
+std::string boot_id() {
+  return std::string(trim(proc_file("sys/kernel/random", "boot_id")));
 }
 
 std::string command_of(std::uint32_t pid) {
@@ -100,7 +135,7 @@ std::string command_of(std::uint32_t pid) {
 }
 
 std::optional<std::uint32_t> uid_of(std::uint32_t pid) {
-  return number(status_line(std::to_string(pid), "Uid"));
+  return number<std::uint32_t>(status_line(std::to_string(pid), "Uid"));
 }
 
 bool in_first_pid_namespace() {

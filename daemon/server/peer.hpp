@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -23,9 +24,15 @@ struct Peer {
 // Becomes readable when the peer has ended, and the driver has its memory back. Empty if the kernel
 // cannot give one; throws if the peer has gone already.
 Fd open_pidfd(int socket, std::uint32_t pid);
+// The same for a process that is known only from the journal; nothing if it has ended.
+std::optional<Fd> find_process(std::uint32_t pid, std::uint64_t start_ticks);
 bool has_ended(int pidfd);
 // From the start of exit(), which drops mappings and descriptors some time before it completes.
 bool is_exiting(std::uint32_t pid);
+
+// With the boot's id and the pid, this names one process for ever. 0 if it is not known.
+std::uint64_t start_ticks_of(std::uint32_t pid);
+std::string boot_id();
 
 // Printable, and empty if it is not known.
 std::string command_of(std::uint32_t pid);

@@ -9,7 +9,7 @@ namespace gb {
 namespace {
 
 // An older daemon ignores a new field in silence, so a client looks here before it relies on one.
-constexpr std::array capabilities{"attach", "buffers", "credit", "jobs", "spill", "wait"};
+constexpr std::array capabilities{"attach", "buffers", "credit", "jobs", "resume", "spill", "wait"};
 
 void greet(const Call& call, const pb::Hello& hello) {
   Service& service = call.service();
@@ -33,13 +33,17 @@ void greet(const Call& call, const pb::Hello& hello) {
       page.descriptor = session.credit->lend();
     }
     welcome.set_session(session.id);
+    welcome.set_adrift(session.is_adrift());
     welcome.set_warning(session.process->warning);
     if (const JobRef& job = session.process->job) {
       welcome.set_job_devices(job->devices.bits);
       welcome.set_wait_ms(job->terms.wait);
       welcome.set_tally(job->terms.tally);
-      for (Job* reached : job->lineage())
-        reached->summary.set_governed(reached->summary.governed() || session.credit);
+      for (Job* reached : job->lineage()) {
+        if (reached->summary.governed() || !session.credit) continue;
+        reached->summary.set_governed(true);
+        service.jobs.write_down(*reached);
+      }
     }
   }
   connection.state().greeted = true;
@@ -53,7 +57,7 @@ Task<> say_goodbye(Call call) {
   (void)call.session();
   service.holders.end(call.connection().state().session, &call.connection());
   if (service.store.buffers().size() != buffers_before) {
-    for (auto& [index, device] : service.devices) co_await device.drain();
+    for (auto& [index, device] : service.devices) co_await call.on(device).drain();
   }
   call.done();
 }
@@ -74,6 +78,8 @@ void route(const Call& call, const pb::Request& request) {
       return report_available(call, request.available());
     case pb::Request::kSpend:
       return spend(call, request.spend());
+    case pb::Request::kResume:
+      return resume(call, request.resume());
     case pb::Request::kReserve:
       return call.defer(reserve(call, request.reserve()));
     case pb::Request::kAllocate:

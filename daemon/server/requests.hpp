@@ -13,6 +13,7 @@ void dispatch(Service& service, Connection& connection, const pb::Request& reque
 void report_available(const Call& call, const pb::Available& request);
 void spend(const Call& call, const pb::Spend& request);
 void ring(const Call& call);
+void resume(const Call& call, const pb::Resume& request);
 Task<> reserve(Call call, pb::Demand demand);
 
 // buffer_requests.cpp

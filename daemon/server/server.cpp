@@ -7,20 +7,20 @@
 #include <csignal>
 #include <filesystem>
 
+#include "daemon/server/health.hpp"
 #include "daemon/server/listener.hpp"
 #include "daemon/server/metrics_page.hpp"
 #include "daemon/server/metrics_server.hpp"
-#include "daemon/server/requests.hpp"
+#include "daemon/server/reception.hpp"
+#include "daemon/server/recovery.hpp"
 #include "daemon/server/snapshot.hpp"
 #include "proto/model/error.hpp"
 #include "proto/model/text.hpp"
-#include "proto/wire/address.hpp"
 
 namespace gb {
 namespace {
 
 constexpr Millis round_interval = 400;
-constexpr Millis accept_retry_interval = 50;
 constexpr unsigned max_stopping_seconds = 20;
 
 sigset_t handled_signals() {
@@ -30,14 +30,22 @@ sigset_t handled_signals() {
   return signals;
 }
 
+// A daemon for one command has nobody to leave a journal to.
+std::string journal_path(const CommandLine& command_line, const Settings& settings,
+                         const Listener& listener) {
+  if (command_line.lifeline >= 0) return "";
+  const std::filesystem::path beside = listener.path() + ".journal";
+  return settings.state_dir.empty() ? beside : settings.state_dir / beside.filename();
+}
+
 class Server {
  public:
-  Server(const CommandLine& command_line, Listener& listener, const cl::Discovery& discovery,
-         const Settings& settings)
+  Server(const CommandLine& command_line, Supervisor& supervisor, Listener& listener,
+         const cl::Discovery& discovery, const Settings& settings)
       : command_line_(&command_line),
         listener_(&listener),
         managed_(choose_devices(settings, discovery.devices)),
-        service_(io_, discovery, managed_, make_policy(settings, managed_)) {
+        service_(io_, supervisor, discovery, managed_, make_policy(settings, managed_)) {
     service_.holders.on_arrival = [this] { idle_.wake_all(); };
   }
 
@@ -52,15 +60,40 @@ class Server {
 
  private:
   Task<> live() {
-    co_await open_devices();
+    const std::string journal = journal_path(*command_line_, service_.policy.settings, *listener_);
+    if (!journal.empty() && !service_.policy.settings.state_dir.empty())
+      journal_lock_.emplace(journal, "--state-dir");
+    journal::Records records = Journal::read(journal);
+    co_await open_devices(service_);
+    examine_devices(service_);
+    co_await recover(service_, std::move(records));
+    service_.journal.open(journal);
+    look_after_journal();
     announce();
     if (const auto& address = service_.policy.settings.metrics) metrics_.listen(*address);
-    socket_.assign(listener_->listen().release());
+    reception_.open(listener_->listen());
     spdlog::info("listening on {}", printable(listener_->path()));
-    spawn(io_, accept());
+    Supervisor::notify("READY=1\nSTATUS=Listening on " + printable(listener_->path()));
     spawn(io_, make_rounds());
+    spawn(io_, reassure_watchdog());
     if (command_line_->lifeline >= 0) spawn(io_, follow_lifeline());
     co_await obey_signals();
+  }
+
+  Task<> reassure_watchdog() {
+    Wait wait(io_, forever);
+    wait.join(stopping_);
+    while (!stopped_) {
+      Supervisor::notify("WATCHDOG=1");
+      co_await wait.sleep(service_.supervisor->watchdog_interval());
+    }
+  }
+
+  void look_after_journal() {
+    const bool is_well = service_.journal.try_commit();
+    if (std::exchange(journal_was_well_, is_well) == is_well) return;
+    if (is_well) return spdlog::info("the journal can be written again");
+    spdlog::error("{}; nothing is granted until it can be", service_.journal.fault().value_or(""));
   }
 
   Task<> follow_lifeline() {
@@ -72,18 +105,6 @@ class Server {
     while (!stopped_ && recv(lifeline_.native_handle(), &byte, 1, MSG_DONTWAIT) < 0 && errno == EAGAIN)
       co_await until_readable(lifeline_);
     kill(getpid(), SIGTERM);
-  }
-
-  Task<> open_devices() {
-    Survey& survey = service_.survey;
-    co_await survey.refresh();
-    if (service_.policy.settings.context_idle == 0) co_return;
-    for (auto& [index, device] : service_.devices) {
-      const Bytes before = service_.ledger.books().card(index).unmanaged;
-      co_await device.open();
-      co_await survey.refresh();
-      survey.take_context_cost(index, before);
-    }
   }
 
   void announce() const {
@@ -105,9 +126,12 @@ class Server {
       if (read(signals.native_handle(), &signal, sizeof signal) != sizeof signal) {
         co_await until_readable(signals);
       } else if (signal.ssi_signo == SIGHUP) {
+        Supervisor::notify("RELOADING=1");
         co_await reload();
+        Supervisor::notify("READY=1");
       } else {
         spdlog::info("stopping");
+        Supervisor::notify("STOPPING=1");
         co_return;
       }
     }
@@ -137,7 +161,8 @@ class Server {
     Wait wait(io_, forever);
     wait.join(stopping_);
     while (!stopped_) {
-      if (service_.holders.sessions().empty() && !service_.survey.has_meters()) {
+      if (service_.holders.sessions().empty() && !service_.survey.has_meters() && journal_was_well_ &&
+          !has_faults()) {
         Wait arrival(io_, forever);
         arrival.join(idle_);
         arrival.join(stopping_);
@@ -150,51 +175,10 @@ class Server {
         spawn(io_, service_.residency.relieve_waiters(),
               [](const std::exception_ptr&) {});  // the next round tries again
       }
-      co_await service_.survey.refresh();
+      reception_.fail_calls_on(examine_devices(service_));
+      look_after_journal();
+      service_.survey.start_refreshing();
     }
-  }
-
-  Task<> accept() {
-    Wait pause(io_, forever);
-    pause.join(stopping_);
-    while (!stopped_) {
-      Fd socket(accept4(socket_.native_handle(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
-      if (socket) {
-        spawn(io_, converse(std::move(socket)), [](const std::exception_ptr&) {});
-        co_await asio::post(io_, asio::use_awaitable);
-      } else if (errno == EAGAIN) {
-        co_await until_readable(socket_);
-      } else {
-        if (complaints_.allows()) spdlog::warn("cannot accept a connection: {}", errno_text(errno));
-        co_await pause.sleep(accept_retry_interval);
-      }
-    }
-  }
-
-  Task<> converse(Fd socket) {
-    Peer peer = Peer::of(socket.get());
-    const UserRef user = service_.users.get(peer.uid);
-    const auto connection = std::make_shared<Connection>(io_, std::move(socket), std::move(peer), user);
-    connections_.insert(connection.get());
-    Lease lease;
-    try {
-      lease = service_.users.lease(user, {Resource::connections, Resource::descriptors});
-      co_await service_.users.learn_name(user->uid);
-      if (!stopped_) co_await connection->serve(handler_);
-    } catch (const std::exception& error) {
-      connection->send(error_reply(error));
-      if (complaints_.allows())
-        spdlog::warn("dropped a client: pid={} user={}: {}", connection->peer().pid, user->name(),
-                     error.what());
-    }
-    connection->close();
-    connections_.erase(connection.get());
-    service_.holders.detach(*connection);
-
-    // Descriptors that a client leaves unread count against the daemon even after it hangs up.
-    Wait pause(io_, forever);
-    pause.join(stopping_);
-    while (!stopped_ && connection->has_unread_descriptors()) co_await pause.sleep(round_interval);
   }
 
   std::string scrape() {
@@ -209,33 +193,32 @@ class Server {
     (void)std::signal(SIGALRM, SIG_DFL);
     alarm(max_stopping_seconds);  // a driver call may hang
     listener_->unlink();
-    socket_.close();
     lifeline_.close();
     metrics_.stop();
     stopping_.cancel_all();
-    for (Connection* connection : connections_) connection->close();
-    service_.holders.end_all();
-    service_.residency.stop();
-    service_.store.clear();
-    for (auto& [index, device] : service_.devices) device.stop();
+    reception_.close();
+    service_.hand_over();
+    if (has_faults() && !failure_) _exit(0);  // the wait for that driver might never end
+  }
+
+  [[nodiscard]] bool has_faults() const {
+    return std::ranges::any_of(service_.devices,
+                               [](const auto& device) { return device.second.fault().has_value(); });
   }
 
   const CommandLine* command_line_;
   Listener* listener_;
+  std::optional<PathLock> journal_lock_;
   std::vector<DeviceInfo> managed_;
   asio::io_context io_{1};
   Service service_;
-  Connection::Handler handler_ = [this](Connection& connection, const pb::Request& request) {
-    dispatch(service_, connection, request);
-  };
+  Reception reception_{service_};
   MetricsServer metrics_{io_, [this] { return scrape(); }};
-  Descriptor socket_{io_};
   Descriptor lifeline_{io_};
-  std::set<Connection*> connections_;
   WaitList stopping_;
   WaitList idle_;
-  LogThrottle complaints_;
   std::exception_ptr failure_;
+  bool journal_was_well_ = true;
   bool stopped_ = false;
 };
 
@@ -244,14 +227,16 @@ class Server {
 void block_signals() {
   sigset_t signals = handled_signals();
   sigaddset(&signals, SIGPIPE);
+  sigaddset(&signals, SIGXFSZ);
   pthread_sigmask(SIG_BLOCK, &signals, nullptr);
 }
 
 void serve(const CommandLine& command_line) {
   const Settings settings = load_settings(command_line);
   {
-    Listener listener(socket_to_listen(settings.socket));
-    Server(command_line, listener, cl::discover(), settings).run();
+    Supervisor supervisor;
+    Listener listener(settings.socket, supervisor.take_socket());
+    Server(command_line, supervisor, listener, cl::discover(), settings).run();
   }
   if (command_line.lifeline >= 0) rmdir(std::filesystem::path(settings.socket).parent_path().c_str());
 }

@@ -21,7 +21,8 @@ void add_device(const Service& service, const Device& device, pb::Snapshot::Devi
   out.set_budget_bytes(account.ceiling);
   out.set_used_bytes(account.used);
   out.set_reserved_bytes(account.reserved());
-  out.set_available_bytes(service.ledger.available(machine, info.index));
+  out.set_available_bytes(device.fault() ? 0 : service.ledger.available(machine, info.index));
+  if (const auto& fault = device.fault()) out.set_fault(*fault);
   out.set_peak_bytes(account.peak);
   out.set_spilled_bytes(service.residency.spilled_bytes(info.index));
   out.set_spill_limit_bytes(service.residency.limit(info.index));
@@ -100,12 +101,13 @@ void add_buffer(const Buffer& buffer, const Holders::BufferUsers& users, pb::Sna
   row.set_user(buffer.user);
   row.set_device(buffer.device->info().index);
   row.set_size_bytes(buffer.size);
-  row.set_resident(!buffer.is_spilled());
+  row.set_resident(!buffer.is_spilled() && !buffer.lost);
+  row.set_lost(buffer.lost);
   row.set_spillable(buffer.spillable);
   row.set_attachable(buffer.medium != Medium::plain);
   row.set_attachments(users.attachments);
   if (users.pid != 0) row.set_open_in(users.pid);
-  if (buffer.kept_for != 0) row.set_job(buffer.kept_for);
+  if (const std::uint64_t job = buffer.kept_for.value_or(0); job != 0) row.set_job(job);
   if (!buffer.sharing.text.empty()) row.set_shared_with(buffer.sharing.text);
 }
 
@@ -127,6 +129,7 @@ void take_snapshot(Service& service, pb::Snapshot& out) {
   service.holders.reap_detached();
   service.creditors.sweep(service.ledger.books().devices());
   service.admission.settle();
+  if (const auto& fault = service.journal.fault()) out.set_journal_fault(*fault);
   for (const auto& [index, device] : service.devices) {
     add_device(service, device, *out.add_devices());
     add_holders(service, index, out);

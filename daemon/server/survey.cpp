@@ -11,15 +11,15 @@ std::uint32_t own_pid() {
 
 }  // namespace
 
-Survey::Survey(Books& books, Devices& devices, Holders& holders, Users& users)
-    : books_(&books), devices_(&devices), holders_(&holders), users_(&users) {
+Survey::Survey(asio::io_context& io, Books& books, Devices& devices, Holders& holders, Users& users)
+    : io_(&io), books_(&books), devices_(&devices), holders_(&holders), users_(&users) {
   for (const auto& [index, device] : devices) {
     if (std::unique_ptr<Meter> meter = open_meter(device.info())) sites_[index].meter = std::move(meter);
   }
 }
 
-Task<> Survey::refresh() {
-  for (auto& [device, site] : sites_) co_await refresh(device, site);
+void Survey::start_refreshing() {
+  for (const auto& [device, site] : sites_) spawn(*io_, refresh(device));
 }
 
 // The most that each process had allocated since the last call. A reading takes time, and what came and
@@ -37,16 +37,20 @@ BytesByPid Survey::known_bytes(DeviceIndex device) {
   return known;
 }
 
-Task<> Survey::refresh(DeviceIndex device, Site& site) {
+Task<> Survey::refresh(DeviceIndex device) {
+  if (!sites_.contains(device) || std::exchange(sites_.at(device).is_being_read, true)) co_return;
+  Site& site = sites_.at(device);
   known_bytes(device);
-  departed_.clear();
+  site.departed.clear();
   std::optional<Reading> reading;
   std::map<std::uint32_t, Stranger> names;
-  co_await run_on(reader_, [&] {
+  co_await site.reader.run([&] {
     reading = site.meter->read();
     if (!reading) return;
     for (const auto& [pid, bytes] : reading->processes) names[pid] = {command_of(pid), uid_of(pid)};
   });
+  site.is_being_read = false;
+  site.is_lost = site.meter->is_lost();
   if (!reading) {
     site.findings.reset();
     publish(device, {});
@@ -54,7 +58,7 @@ Task<> Survey::refresh(DeviceIndex device, Site& site) {
   }
 
   const BytesByPid known = known_bytes(device);
-  for (const std::uint32_t pid : departed_)
+  for (const std::uint32_t pid : site.departed)
     reading->total = saturating_sub(reading->total, std::exchange(reading->processes[pid], 0));
   std::erase_if(reading->processes, [](const auto& process) { return process.second == 0; });
   const auto is_known = [&](const auto& process) { return known.contains(process.first); };
@@ -112,8 +116,8 @@ void Survey::take_context_cost(DeviceIndex device, Bytes total_before) {
 void Survey::forget(std::uint32_t pid) {
   // One that only said goodbye still has its context.
   if (pid == 0 || sites_.empty() || (uid_of(pid) && !is_exiting(pid))) return;
-  departed_.insert(pid);
   for (auto& [device, site] : sites_) {
+    site.departed.insert(pid);
     if (!site.findings) continue;
     Unmanaged& unmanaged = site.findings->unmanaged;
     if (const auto gone = unmanaged.processes.extract(pid)) unmanaged.total -= gone.mapped();
@@ -126,6 +130,14 @@ const Survey::Findings* Survey::findings(DeviceIndex device) const {
   if (site == sites_.end()) return nullptr;
   const std::optional<Findings>& findings = site->second.findings;
   return findings ? &*findings : nullptr;
+}
+
+bool Survey::is_lost(DeviceIndex device) const {
+  return sites_.contains(device) && sites_.at(device).is_lost;
+}
+
+Millis Survey::busy_for(DeviceIndex device) const {
+  return sites_.contains(device) ? sites_.at(device).reader.busy_for() : 0;
 }
 
 Bytes Survey::context_bytes(DeviceIndex device) const {

@@ -21,10 +21,12 @@ class Survey {
     std::map<std::uint32_t, Stranger> names;
   };
 
-  Survey(Books& books, Devices& devices, Holders& holders, Users& users);
+  Survey(asio::io_context& io, Books& books, Devices& devices, Holders& holders, Users& users);
 
   [[nodiscard]] bool has_meters() const { return !sites_.empty(); }
-  Task<> refresh();
+  // Each device is read on a thread of its own, and one whose last reading is not in yet is left out.
+  void start_refreshing();
+  Task<> refresh(DeviceIndex device);
   // The daemon's own context, just opened, shows what anybody's will cost.
   void take_context_cost(DeviceIndex device, Bytes total_before);
   // A holder's context has gone with it, and a waiter need not wait for the next reading to say so.
@@ -33,6 +35,8 @@ class Survey {
   // Null where the driver's figures are not known.
   [[nodiscard]] const Findings* findings(DeviceIndex device) const;
   [[nodiscard]] Bytes context_bytes(DeviceIndex device) const;
+  [[nodiscard]] bool is_lost(DeviceIndex device) const;
+  [[nodiscard]] Millis busy_for(DeviceIndex device) const;
 
  private:
   struct Site {
@@ -40,20 +44,22 @@ class Survey {
     std::optional<Findings> findings;
     bool pids_match = in_first_pid_namespace();
     Bytes context_bytes = 0;
+    bool is_lost = false;
+    bool is_being_read = false;
+    std::set<std::uint32_t> departed;  // since the reading in progress began
+    Worker reader;
   };
 
-  Task<> refresh(DeviceIndex device, Site& site);
   BytesByPid known_bytes(DeviceIndex device);
   void publish(DeviceIndex device, const Unmanaged& unmanaged);
   void release_set_asides(DeviceIndex device, const Reading& reading);
 
+  asio::io_context* io_;
   Books* books_;
   Devices* devices_;
   Holders* holders_;
   Users* users_;
   std::map<DeviceIndex, Site> sites_;
-  std::set<std::uint32_t> departed_;  // since the reading in progress began
-  asio::thread_pool reader_{1};
 };
 
 }  // namespace gb

@@ -28,6 +28,8 @@ namespace {
 BufferRef buffer_of(const Call& call, std::uint64_t handle) {
   BufferRef buffer = call.claim(handle).buffer;
   if (!buffer) throw Error(Cause::invalid, fmt::format("handle {} is not a buffer's", handle));
+  buffer->check_not_lost();
+  if (call.on(*buffer->device).fault()) throw buffer->device->failure();
   return buffer;
 }
 
@@ -110,7 +112,7 @@ Task<> attach(Call call, std::uint64_t handle) {
   pb::Claim& claim = *reply.mutable_claim();
   claim.set_device(buffer->device->info().index);
   claim.set_size_bytes(buffer->backing->size);
-  claim.set_handle(call.add_claim({.attachment = std::move(pinned.pin), .lease = std::move(lease)}));
+  claim.set_handle(call.grant_claim({.attachment = std::move(pinned.pin), .lease = std::move(lease)}));
   call.reply(reply, std::move(enclosure));
 }
 

@@ -28,9 +28,17 @@ Lease::~Lease() {
   for (std::size_t i = 0; user_ && i < counts_.size(); ++i) user_->in_use.at(i) -= counts_.at(i);
 }
 
-Lease Users::lease(const UserRef& user, const std::vector<Resource>& resources) const {
+Lease Users::lease_regardless(const UserRef& user, const std::vector<Resource>& resources) {
   Lease lease;
   lease.user_ = user;
+  for (const Resource resource : resources) {
+    ++user->in_use.at(static_cast<std::size_t>(resource));
+    ++lease.counts_.at(static_cast<std::size_t>(resource));
+  }
+  return lease;
+}
+
+Lease Users::lease(const UserRef& user, const std::vector<Resource>& resources) const {
   for (const Resource resource : resources) {
     const auto i = static_cast<std::size_t>(resource);
     const std::uint64_t bound = bound_of(policy_->settings.bounds, resource);
@@ -39,10 +47,8 @@ Lease Users::lease(const UserRef& user, const std::vector<Resource>& resources) 
                   fmt::format("user {0} has too many {1}: the daemon's bound is {2} (bounds.{1})",
                               user->name(), resource_names.at(i), bound));
     }
-    ++user->in_use.at(i);
-    ++lease.counts_.at(i);
   }
-  return lease;
+  return lease_regardless(user, resources);
 }
 
 bool Users::has_plenty(const User& user, Resource resource) const {

@@ -51,6 +51,9 @@ class Users {
   // One of each resource that is listed. Throws Cause::exhausted.
   [[nodiscard]] Lease lease(const UserRef& user, const std::vector<Resource>& resources) const;
 
+  // For what an earlier daemon granted.
+  [[nodiscard]] static Lease lease_regardless(const UserRef& user, const std::vector<Resource>& resources);
+
   // Whether the user has less than half of their bound.
   [[nodiscard]] bool has_plenty(const User& user, Resource resource) const;
 

@@ -20,7 +20,8 @@ enum class Cause : std::uint8_t {
   exhausted = 9,  // one of the per-user bounds on connections, buffers and the like
   unsupported = 10,
   forked = 11,
-  bad_config = 12,
+  lost = 12,  // a buffer's contents did not survive a restart
+  bad_config = 13,
 };
 
 class Error : public std::runtime_error {

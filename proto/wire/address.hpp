@@ -11,6 +11,7 @@ constexpr const char* socket_variable = "GPUBUDGET_SOCKET";
 constexpr const char* job_variable = "GPUBUDGET_JOB";
 constexpr const char* limit_variable = "GPUBUDGET_LIMIT";
 constexpr const char* no_daemon_variable = "GPUBUDGET_NO_DAEMON";
+constexpr const char* reconnect_variable = "GPUBUDGET_RECONNECT";
 constexpr const char* disable_variable = "GPUBUDGET_DISABLE";
 
 // Empty if it is not set.

@@ -38,12 +38,21 @@ class alignas(64) CreditLine {
 
   [[nodiscard]] Bytes ceiling() const { return ceiling_.load(std::memory_order_relaxed); }
 
+  // What daemons have put into this line, less what they took out; modulo 2^64. With what it was granted as
+  // spent, a holder thus knows its whole grant. A daemon that dies between two steps leaves it too high.
+  [[nodiscard]] Bytes net_deposits() const { return net_deposits_.load(); }
+
   // The daemon's side.
 
   // Empties the line and asks to be rung in one step, so that no refund falls between the two.
-  Bytes take_back(bool ring) { return word_.exchange(ring ? ring_bit : 0) & ~ring_bit; }
+  Bytes take_back(bool ring) {
+    const Bytes taken = word_.exchange(ring ? ring_bit : 0) & ~ring_bit;
+    net_deposits_.fetch_sub(taken);
+    return taken;
+  }
   void deposit(Bytes bytes) {
     lowest_.store(bytes, std::memory_order_relaxed);
+    net_deposits_.fetch_add(bytes);
     word_.fetch_add(bytes);
   }
   [[nodiscard]] Bytes unspent() const { return word_.load() & ~ring_bit; }
@@ -57,6 +66,7 @@ class alignas(64) CreditLine {
   std::atomic<Bytes> word_;
   std::atomic<Bytes> lowest_;
   std::atomic<Bytes> ceiling_;
+  std::atomic<Bytes> net_deposits_;
 };
 
 // Live allocations by size, for a job that wants a summary. Here it outlives a holder that is killed.
@@ -75,6 +85,13 @@ struct Tally {
     class_of(size).bytes.fetch_add(size, std::memory_order_relaxed);
     Bytes largest = largest_bytes.load(std::memory_order_relaxed);
     while (size > largest && !largest_bytes.compare_exchange_weak(largest, size, std::memory_order_relaxed)) {
+    }
+  }
+  void add(const Tally& other) {
+    largest_bytes = std::max(largest_bytes.load(), other.largest_bytes.load());
+    for (std::size_t i = 0; i < class_count; ++i) {
+      classes[i].count += other.classes[i].count;
+      classes[i].bytes += other.classes[i].bytes;
     }
   }
   void remove(Bytes size) {

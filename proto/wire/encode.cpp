@@ -17,6 +17,21 @@ void encode(const DeviceInfo& device, pb::Device& out) {
   out.set_attachable(device.attachable);
 }
 
+DeviceInfo decode(const pb::Device& device) {
+  return {.index = device.index(),
+          .name = device.name(),
+          .platform = device.platform(),
+          .type = static_cast<DeviceType>(device.type()),
+          .uuid = device.uuid(),
+          .pci_address = device.pci_address(),
+          .position = device.position(),
+          .twin = device.twin(),
+          .vendor_id = device.vendor_id(),
+          .global_bytes = device.global_bytes(),
+          .max_alloc_bytes = device.max_alloc_bytes(),
+          .attachable = device.attachable()};
+}
+
 void encode(const Share& share, pb::Share& out) {
   out.set_pid(share.pid);
   out.set_name(share.name);

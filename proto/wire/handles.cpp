@@ -79,6 +79,18 @@ Mapping Mapping::in_huge_pages(std::size_t size) {
   return mapping;
 }
 
+Mapping Mapping::exchange(Mapping other) {
+  const std::size_t size = bytes_.size();
+  void* alias = mremap(bytes_.data(), 0, size, MREMAP_MAYMOVE);  // a length of 0 maps the same pages again
+  if (alias == MAP_FAILED) throw_errno("cannot map memory");
+  Mapping old;
+  old.bytes_ = {static_cast<std::byte*>(alias), size};
+  if (mremap(other.bytes_.data(), size, size, MREMAP_MAYMOVE | MREMAP_FIXED, bytes_.data()) == MAP_FAILED)
+    throw_errno("cannot map memory");
+  other.bytes_ = {};
+  return old;
+}
+
 Mapping::~Mapping() {
   if (!bytes_.empty()) munmap(bytes_.data(), bytes_.size());
 }

@@ -55,6 +55,10 @@ class Mapping {
   }
   ~Mapping();
 
+  // Puts another shared mapping of the same size at this address, in one step for every thread, and returns
+  // what was here at a new one.
+  Mapping exchange(Mapping other);
+
   [[nodiscard]] std::span<std::byte> bytes() const { return bytes_; }
   template <class T>
   [[nodiscard]] T& as() const {

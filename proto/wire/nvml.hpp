@@ -5,6 +5,7 @@ namespace gb::nvml {
 
 using Status = int;
 constexpr Status success = 0;
+constexpr Status gpu_is_lost = 15;
 constexpr Status uninitialized = 1;
 constexpr unsigned uuid_text_bytes = 96;
 constexpr unsigned long long not_available = ~0ULL;

@@ -67,6 +67,8 @@ FAKE_EXPORT nvmlDeviceGetMemoryInfo(Device device, Memory* memory) {
 }
 
 FAKE_EXPORT nvmlDeviceGetMemoryInfo_v2(Device device, Memory2* memory) {
+  fake::hang_while(device->gpu, "nvml-hangs");
+  if (fake::has_trouble(device->gpu, "nvml-lost")) return gpu_is_lost;
   *memory = {
       .total = fake::global_bytes, .free = fake::global_bytes - used_on(device), .used = used_on(device)};
   return success;

@@ -106,6 +106,8 @@ cl_int device_info(cl_device_id device, cl_device_info key, size_t room, void* v
       return answer(static_cast<cl_device_type>(is_gpu ? CL_DEVICE_TYPE_GPU : CL_DEVICE_TYPE_CPU));
     case CL_DEVICE_VENDOR_ID:
       return answer(is_gpu ? 0x10deU : 0U);
+    case CL_DEVICE_AVAILABLE:
+      return answer(static_cast<cl_bool>(!gb::fake::has_trouble(device->gpu, "opencl-lost")));
     case CL_DEVICE_PLATFORM:
       return answer(device->platform);
     case CL_DEVICE_EXTENSIONS:
@@ -187,7 +189,8 @@ cl_int platform_ids(cl_uint room, cl_platform_id* out, cl_uint* count) {
   dispatch.clGetContextInfo = [](auto context, auto, auto space, auto value, auto size) {
     return Answer(space, value, size).bytes(std::as_bytes(std::span(context->devices)));
   };
-  dispatch.clCreateCommandQueue = [](auto, auto, auto, auto status) {
+  dispatch.clCreateCommandQueue = [](auto, auto device, auto, auto status) {
+    gb::fake::hang_while(device->gpu, "opencl-hangs");
     return made<_cl_command_queue>(nullptr, status, CL_OUT_OF_RESOURCES);
   };
   dispatch.clCreateBufferWithProperties = [](auto context, auto, auto flags, auto size, auto host,

@@ -78,6 +78,7 @@ Child::Child(const Words& command, const Launch& launch) : errors_(memfd_create(
   Words entries = environment_for(launch);
   const std::vector<char*> argv = pointers_to(words);
   const std::vector<char*> envp = pointers_to(entries);
+  std::vector<int> passed = launch.descriptors;
   pid_ = fork();
   if (pid_ < 0) throw_errno("fork");
   if (pid_ == 0) {
@@ -85,6 +86,10 @@ Child::Child(const Words& command, const Launch& launch) : errors_(memfd_create(
     dup2(stdin_read.get(), STDIN_FILENO);
     dup2(stdout_write.get(), STDOUT_FILENO);
     dup2(errors_.get(), STDERR_FILENO);
+    int next = STDERR_FILENO + 1;
+    for (int& each : passed)
+      each = fcntl(each, F_DUPFD_CLOEXEC, next + passed.size());  // out of the way first
+    for (const int each : passed) dup2(each, next++);
     for (const int number : {SIGPIPE, SIGINT, SIGQUIT, SIGHUP}) (void)std::signal(number, SIG_DFL);
     if (launch.identity && !become(*launch.identity)) _exit(125);
     prctl(PR_SET_PDEATHSIG, SIGKILL);

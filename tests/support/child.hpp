@@ -25,6 +25,7 @@ struct Identity {
 struct Launch {
   std::map<std::string, std::optional<std::string>> environment;  // on top of ours; nullopt unsets
   std::optional<Identity> identity;
+  std::vector<int> descriptors;  // it gets these as 3, 4 and so on
 };
 
 struct Outcome {

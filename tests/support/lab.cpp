@@ -33,6 +33,8 @@ Lab::Lab() : tree_(fs::read_symlink("/proc/self/exe").parent_path().parent_path(
       {"GPUBUDGET_JOB", std::nullopt},
       {"GPUBUDGET_LIMIT", std::nullopt},
       {"GPUBUDGET_NO_DAEMON", std::nullopt},
+      {"GPUBUDGET_RECONNECT", "0"},
+      {"NOTIFY_SOCKET", std::nullopt},
       {"CUDA_VISIBLE_DEVICES", std::nullopt},
       {"POCL_CACHE_DIR", tree_ / "pocl-cache"},
       // Sanitized programs are run under the hooks too; drivers leak.
@@ -64,7 +66,8 @@ std::string Lab::library(const std::string& name) const {
 }
 
 void Lab::start_daemon(const Words& options) {
-  Child& started = daemon_.emplace(Words{program("gpubudgetd")} + options, launch);
+  const Words command = Words{program("gpubudgetd")} + options;
+  Child& started = daemon_.emplace(manager_ ? manager_->start(command, launch) : Child(command, launch));
   const auto is_listening = [&] { return started.errors().find("listening on") != std::string::npos; };
   if (!eventually([&] { return is_listening() || started.has_spoken(); }) || !is_listening()) {
     throw Error(Cause::failed, "the daemon did not start: " + started.errors());

@@ -8,7 +8,7 @@
 
 #include "proto/model/quantity.hpp"
 #include "proto/wire/gpubudget.pb.h"
-#include "tests/support/child.hpp"
+#include "tests/support/manager.hpp"
 
 namespace gb::test {
 
@@ -48,6 +48,9 @@ class Lab : public testing::Test {
   Child& daemon() { return daemon_.value(); }  // NOLINT(bugprone-unchecked-optional-access): it throws
   Outcome stop_daemon(int signal);
 
+  // The daemons that are started from here on run under a stand-in for systemd.
+  void use_manager() { manager_.emplace(path("notify")); }
+  Manager& manager() { return manager_.value(); }  // NOLINT(bugprone-unchecked-optional-access): it throws
   // In place of the machine's drivers: a CPU platform, and then two GPUs of one name. They run no kernels.
   void use_fake_opencl();
   // Copies the programs to where other users can run them. False unless the tests run as root.
@@ -79,6 +82,7 @@ class Lab : public testing::Test {
  private:
   std::filesystem::path tree_;
   std::filesystem::path directory_;
+  std::optional<Manager> manager_;
   std::optional<Child> daemon_;
 };
 

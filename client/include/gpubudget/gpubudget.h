@@ -10,6 +10,10 @@
  * nothing from the parent, and the child may connect anew. Exec and exit, however they come about, return
  * everything but kept buffers.
  *
+ * Restarts.  Handles stay valid when the daemon is restarted. A call that needs it meanwhile waits until it
+ * has been away for $GPUBUDGET_RECONNECT (30s), and then returns GPUBUDGET_NO_DAEMON. Each client has one
+ * thread, with all signals blocked, that looks for a new daemon once a second.
+ *
  * Structs.  Zero one and set struct_size to its size. Later versions only add fields at the end. */
 #ifndef GPUBUDGET_GPUBUDGET_H
 #define GPUBUDGET_GPUBUDGET_H
@@ -35,7 +39,8 @@ typedef enum gpubudget_status {
   GPUBUDGET_DRIVER_FAILED = 8, /* the budget had room, but the driver said no */
   GPUBUDGET_EXHAUSTED = 9,     /* too many connections, buffers or the like for this user */
   GPUBUDGET_UNSUPPORTED = 10,
-  GPUBUDGET_FORKED = 11
+  GPUBUDGET_FORKED = 11,
+  GPUBUDGET_LOST = 12 /* the buffer's contents did not survive a restart of the daemon */
 } gpubudget_status;
 
 typedef enum gpubudget_reason {

@@ -1,0 +1,30 @@
+// A journal file is a first line that names its version, and then batches of changes to a map of records.
+// Each batch has a header of three 32-bit little-endian words: its length, the length's complement, and its
+// CRC-32. So a file that was cut short can be told from one that is damaged.
+#pragma once
+
+#include <map>
+#include <string>
+#include <string_view>
+
+#include "daemon/journal/journal.pb.h"
+
+namespace gb::journal {
+
+constexpr std::string_view first_line = "gpubudget journal 1\n";
+constexpr std::size_t max_file_bytes = std::size_t{1} << 30U;
+
+using Key = std::uint64_t;
+using Records = std::map<Key, Record>;
+
+inline void set(Amount& amount, std::uint32_t device, std::uint64_t bytes) {
+  amount.set_device(device);
+  amount.set_bytes(bytes);
+}
+
+void append_batch(const Batch& batch, std::string& file);
+
+// Leaves out a last batch that is incomplete. Throws Cause::invalid for anything else that is wrong.
+Records replay(std::string_view file);
+
+}  // namespace gb::journal

@@ -1,0 +1,85 @@
+#include "daemon/supervisor/supervisor.hpp"
+
+#include <sys/socket.h>
+#include <systemd/sd-daemon.h>
+
+#include <charconv>
+#include <chrono>
+#include <cstdlib>
+
+#include "proto/model/error.hpp"
+#include "proto/wire/address.hpp"
+
+namespace gb {
+namespace {
+
+constexpr std::string_view deposit_prefix = "buffer-";
+constexpr std::int64_t usual_store_size = 4096;  // as in our units; systemd says so itself from version 254
+constexpr std::uint64_t withdrawal_timeout_us = 5'000'000;
+
+std::int64_t store_size() {
+  std::int64_t size = environment("NOTIFY_SOCKET").empty() ? 0 : usual_store_size;
+  const std::string told = environment("FDSTORE");
+  std::from_chars(told.data(), told.data() + told.size(), size);
+  return size;
+}
+
+// Never the same twice in one boot, whichever daemon asks: a name stands for one backing.
+std::string new_deposit_name() {
+  static const auto born = std::chrono::steady_clock::now().time_since_epoch().count();
+  static std::atomic<std::uint64_t> count = 0;
+  return std::string(deposit_prefix) + std::to_string(born) + "-" + std::to_string(++count);
+}
+
+}  // namespace
+
+Supervisor::Supervisor() : room_(store_size()) {
+  if (std::uint64_t period_us = 0; sd_watchdog_enabled(0, &period_us) > 0)
+    watchdog_interval_ = std::max<Millis>(period_us / 1000 / 3, 1);
+
+  using Malloced = std::unique_ptr<void, decltype([](void* memory) { std::free(memory); })>;  // NOLINT
+  char** names = nullptr;
+  const int count = sd_listen_fds_with_names(1, &names);
+  const Malloced list(static_cast<void*>(names));
+  for (int i = 0; i < count; ++i) {
+    const Malloced owned(names[i]);
+    const std::string name = names[i];
+    Fd descriptor(SD_LISTEN_FDS_START + i);
+    if (sd_is_socket(descriptor.get(), AF_UNIX, SOCK_STREAM, 1) > 0 && !socket_) {
+      socket_ = std::move(descriptor);
+    } else if (name.starts_with(deposit_prefix)) {
+      --room_;
+      heirlooms_[name] = {std::move(descriptor), own(name)};
+    } else {
+      bequeath();
+      throw Error(Cause::bad_config, "the socket unit must pass one Unix stream socket, with Accept=no");
+    }
+  }
+}
+
+void Supervisor::notify(const std::string& state) {
+  sd_notify(0, state.c_str());
+}
+
+Supervisor::Deposit Supervisor::deposit(const Fd& descriptor) {
+  std::string name = new_deposit_name();
+  const int number = descriptor.get();
+  if (--room_ >= 0 &&
+      sd_pid_notify_with_fds(0, 0, ("FDSTORE=1\nFDPOLL=0\nFDNAME=" + name).c_str(), &number, 1) > 0) {
+    return own(std::move(name));
+  }
+  ++room_;
+  return nullptr;
+}
+
+Supervisor::Deposit Supervisor::own(std::string name) {
+  return {new std::string(std::move(name)), [this](const std::string* raw) {
+            const std::unique_ptr<const std::string> owned(raw);
+            if (bequeathed_) return;
+            notify("FDSTOREREMOVE=1\nFDNAME=" + *owned);
+            sd_notify_barrier(0, withdrawal_timeout_us);
+            ++room_;
+          }};
+}
+
+}  // namespace gb
