@@ -11,7 +11,9 @@
 namespace gb {
 
 Connection::Connection(asio::io_context& io, Fd socket, Peer peer, UserRef user)
-    : io_(&io), socket_(io, socket.release()), peer_(std::move(peer)), user_(std::move(user)) {}
+    : io_(&io), socket_(io, socket.get()), peer_(std::move(peer)), user_(std::move(user)) {
+  socket.release();  // only now, since Asio may have failed to take it
+}
 
 Connection::~Connection() {
   add_queued(-queued_bytes_);
