@@ -56,6 +56,7 @@ constexpr const char* bare_flag = "true";
 
 int devices(const ReportOptions& options);
 int status(const std::string& socket, const ReportOptions& options);
+int top(const std::string& socket, const std::string& interval);
 int refusals(const std::string& socket, const ReportOptions& options);
 int alloc(const std::string& socket, const AllocOptions& options);
 int free(const std::string& socket, const std::string& name);

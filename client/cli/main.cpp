@@ -80,6 +80,9 @@ class Parser {
     CLI::App& status_app =
         command("status", "Show who holds what", [this] { return status(socket_, report_); });
     status_app.add_flag("--all", report_.all, "List every row, however many");
+    command("top", "Watch devices, jobs, the queue and refusals", [this] { return top(socket_, interval_); })
+        .add_option("--interval", interval_, "How often to look (default: 1s)")
+        ->option_text("TIME");
     for (CLI::App* report : {&status_app,
                              &command("refusals", "Show the recent refusals, and why",
                                       [this] { return refusals(socket_, report_); }),
@@ -168,6 +171,7 @@ class Parser {
   std::string socket_;
   std::string name_;
   std::string file_;
+  std::string interval_ = "1s";
   std::vector<std::string> before_dashes_;
   ReportOptions report_;
   AllocOptions alloc_;

@@ -1,0 +1,42 @@
+// Keeps `top`'s readings fresh. Asking and hearing are separate steps, so that the keys still work while
+// a daemon is stopped; one that has gone is looked for again at each interval.
+#pragma once
+
+#include <chrono>
+
+#include "client/cli/top_view.hpp"
+#include "client/session/channel.hpp"
+
+namespace gb::cli {
+
+class Feed {
+ public:
+  // Throws if there is no daemon to begin with.
+  Feed(const std::string& socket, Millis interval);
+
+  [[nodiscard]] const Readings& readings() const { return readings_; }
+
+  // Asks if it is time to. Returns how long it will be until the next time.
+  std::chrono::milliseconds tick();
+  // Call hear() when this is readable. It is -1 while there is no connection.
+  [[nodiscard]] int descriptor() const { return channel_ ? channel_->socket() : -1; }
+  void hear();
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  void connect();
+  void ask();
+  void lose(const std::exception& error);
+  void record(DeviceIndex device, std::optional<Sample> sample);
+  void record_gap();
+
+  std::string given_socket_;
+  Readings readings_;
+  std::optional<Channel> channel_;
+  bool is_greeted_ = false;
+  std::optional<Clock::time_point> asked_;  // while an answer is due
+  Clock::time_point next_tick_;
+};
+
+}  // namespace gb::cli

@@ -1,0 +1,125 @@
+#include "client/cli/top_screen.hpp"
+
+#include <unistd.h>
+
+#include <clocale>
+
+#include "proto/model/error.hpp"
+#include "proto/model/text.hpp"
+#include "proto/wire/address.hpp"
+
+#define NCURSES_NOMACROS
+#include <curses.h>
+
+namespace gb::cli {
+namespace {
+
+constexpr short default_colour = -1;
+
+struct Look {
+  attr_t attributes = A_NORMAL;
+  short colour = default_colour;
+};
+
+// In the order of Style, whose numbers are also those of the colour pairs.
+constexpr std::array<Look, 9> looks{{{},
+                                     {A_BOLD},
+                                     {A_DIM},
+                                     {A_REVERSE},
+                                     {A_REVERSE | A_BOLD, COLOR_CYAN},
+                                     {A_NORMAL, COLOR_GREEN},
+                                     {A_NORMAL, COLOR_YELLOW},
+                                     {A_NORMAL, COLOR_MAGENTA},
+                                     {A_BOLD, COLOR_RED}}};
+static_assert(looks.size() == static_cast<std::size_t>(Style::alarm) + 1);
+
+[[noreturn]] void cannot_draw(const std::string& why) {
+  throw Error(Cause::invalid, why + "; `gpubudget status` prints the same figures once");
+}
+
+}  // namespace
+
+Screen::Screen() {
+  if (isatty(STDIN_FILENO) == 0 || isatty(STDOUT_FILENO) == 0) cannot_draw("top needs a terminal");
+  (void)std::setlocale(LC_CTYPE, "");  // NOLINT(concurrency-mt-unsafe): there is one thread
+  terminal_.reset(newterm(nullptr, stdout, stdin));
+  if (!terminal_ || tigetstr("cup") == nullptr)
+    cannot_draw("top cannot draw on a terminal of type " + quote(environment("TERM")));
+  window_ = stdscr;
+  cbreak();
+  noecho();
+  curs_set(0);
+  keypad(window_, true);
+  nodelay(window_, true);
+
+  has_colour_ =
+      environment("NO_COLOR").empty() && has_colors() && start_color() == OK && use_default_colors() == OK;
+  for (std::size_t pair = 1; has_colour_ && pair < looks.size(); ++pair)
+    init_pair(static_cast<short>(pair), looks.at(pair).colour, default_colour);
+}
+
+void Screen::End::operator()(SCREEN* terminal) const {
+  endwin();
+  delscreen(terminal);
+}
+
+Extent Screen::extent() const {
+  return {static_cast<std::size_t>(getmaxx(window_)), static_cast<std::size_t>(getmaxy(window_))};
+}
+
+void Screen::show(const Lines& lines) const {
+  werase(window_);
+  for (int row = 0; const Line& line : lines) {
+    wmove(window_, row++, 0);
+    for (const Line::Span& span : line.spans()) {
+      const auto pair = static_cast<short>(span.style);
+      wattr_set(window_, looks.at(pair).attributes, has_colour_ ? pair : short{0}, nullptr);
+      waddstr(window_, span.text.c_str());
+    }
+  }
+  wrefresh(window_);
+}
+
+std::optional<Key> Screen::next_key() const {
+  constexpr int control_l = '\f';
+  switch (wgetch(window_)) {
+    case ERR:
+      return std::nullopt;
+    case 'q':
+    case 'Q':
+      return Key::quit;
+    case '<':
+    case KEY_LEFT:
+      return Key::sort_left;
+    case '>':
+    case 's':
+    case KEY_RIGHT:
+      return Key::sort_right;
+    case 'r':
+      return Key::reverse;
+    case 'd':
+    case '\t':
+      return Key::next_device;
+    case 'k':
+    case KEY_UP:
+      return Key::up;
+    case 'j':
+    case KEY_DOWN:
+      return Key::down;
+    case KEY_PPAGE:
+      return Key::page_up;
+    case KEY_NPAGE:
+      return Key::page_down;
+    case KEY_HOME:
+      return Key::home;
+    case KEY_END:
+      return Key::end;
+    case control_l:
+      clearok(window_, true);
+      return Key::other;
+    default:
+      return Key::other;
+  }
+}
+
+}  // namespace gb::cli
