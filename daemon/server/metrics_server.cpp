@@ -170,11 +170,14 @@ Task<> MetricsServer::converse(std::shared_ptr<Client> client) {
 // No answer is older than its question, and those who ask in a crowd share the next page.
 Task<> MetricsServer::refresh_page(const Client& client) {
   const Clock::time_point asked = Clock::now();
-  asio::steady_timer pause(*io_, page_time_ + min_page_interval);
+  asio::steady_timer pause(*io_, next_page_time_);
   co_await until_expired(pause);
-  if (page_time_ > asked || !client.socket.is_open()) co_return;
-  page_ = make_page_();
+  if (page_time_ >= asked || !client.socket.is_open()) co_return;
   page_time_ = Clock::now();
+  page_ = make_page_();
+  // However large the ledger is, scraping gets no more than a tenth of its thread.
+  next_page_time_ =
+      page_time_ + std::max<Clock::duration>(min_page_interval, 10 * (Clock::now() - page_time_));
 }
 
 }  // namespace gb

@@ -31,6 +31,7 @@ class MetricsServer {
   std::list<std::shared_ptr<Client>> clients_;  // the oldest first
   std::string page_;
   Clock::time_point page_time_;
+  Clock::time_point next_page_time_;
 };
 
 }  // namespace gb
