@@ -14,6 +14,7 @@ using Device = pb::Snapshot::Device;
 constexpr std::size_t panel_text_rows = 3;
 constexpr std::size_t max_plot_rows = 8;
 constexpr std::size_t min_panel_columns = 60;
+constexpr std::size_t min_bar_columns = 7;
 constexpr std::size_t axis_columns = 8;
 
 // What the budget would allow, and unmanaged use or the queue does not.
@@ -37,7 +38,7 @@ Style style_of(char mark) {
 }
 
 void add_bar(Line& line, std::size_t width, const Device& device) {
-  if (width < 3) return;
+  if (width < min_bar_columns) return;
   for (const char mark :
        bar(width - 2, device.budget_bytes(),
            {{'#', device.used_bytes()}, {'+', device.reserved_bytes()}, {'-', withheld_of(device)}})) {
@@ -76,7 +77,7 @@ class Plot {
       line.add(" ");
     } else if (const std::size_t used = level(sample->used, row); used != 0) {
       line.add((has_unicode() ? blocks : ascii).at(used - 1), Style::used);
-    } else if (sample->reserved != 0 && level(sample->used + sample->reserved, row) != 0) {
+    } else if (level(sample->used + sample->reserved, row) >= steps / 2) {
       line.add(has_unicode() ? "░" : "+", Style::reserved);
     } else {
       line.add(row == 0 ? "_" : " ", Style::faint);

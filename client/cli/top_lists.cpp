@@ -47,8 +47,11 @@ std::size_t fit_columns(List& list, std::size_t screen_columns) {
   std::size_t left = screen_columns;
   for (List::Column* column : by_need) {
     const bool fits = column->need != 0 && left >= min_command_columns + gap + column->width;
-    if (fits) left -= gap + column->width;
-    if (!fits) column->width = 0;
+    if (fits) {
+      left -= gap + column->width;
+    } else {
+      column->width = 0;
+    }
   }
   return std::min(left, max_command_columns);
 }
@@ -145,10 +148,10 @@ List job_list(std::vector<Job> jobs, List::Column device, Choices& choices, std:
                         {">PID", 7, 4},
                         {"USER", 8, 7},
                         device,
-                        {">USED", 7, 8},
-                        {">RESERVED", 8, 5},
-                        {">LIMIT", 7, 2},
-                        {">PEAK", 7, 1}},
+                        {">USED", 8, 8},
+                        {">RESERVED", 9, 5},
+                        {">LIMIT", 8, 2},
+                        {">PEAK", 8, 1}},
             .sorted_by = sort_key_names.at(static_cast<std::size_t>(choices.sort_key))};
   for (const Job& job : std::span(jobs).subspan(choices.first_job, rows)) {
     const bool is_managed = job.id() != 0;
@@ -171,9 +174,9 @@ List queue_list(const Readings& readings, const Choices& choices) {
                         {">PID", 7, 2},
                         {"USER", 8, 5},
                         device_column(readings, choices),
-                        {">WANTS", 7, 8},
-                        {"BLOCKED BY", 15, 3},
-                        {">WAITED", 8, 7}}};
+                        {">WANTS", 8, 8},
+                        {"BLOCKED BY", 19, 3},
+                        {">WAITED", 7, 7}}};
   for (const pb::Snapshot::Waiter& waiter : readings.snapshot.waiters()) {
     if (!choices.shows(waiter.device())) continue;
     list.rows.push_back({waiter.command(),
@@ -190,9 +193,9 @@ List refusal_list(const Readings& readings, const Choices& choices) {
                         {">PID", 7, 2},
                         {"USER", 8, 4},
                         device_column(readings, choices),
-                        {">WANTED", 7, 8},
-                        {"WHY", 15, 5},
-                        {">AGO", 8, 7}}};
+                        {">WANTED", 8, 8},
+                        {"WHY", 19, 5},
+                        {">AGO", 7, 7}}};
   for (const pb::RefusalRecord& record : readings.refusals.refusals() | std::views::reverse) {
     if (!choices.shows(record.device())) continue;
     list.rows.push_back({record.command(),
