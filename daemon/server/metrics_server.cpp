@@ -82,7 +82,12 @@ http::status status_for(const boost::system::error_code& error, const http::requ
 }  // namespace
 
 struct MetricsServer::Client {
-  Client(asio::io_context& io, Fd accepted) : socket(io, accepted.release()), deadline(io, max_client_time) {}
+  Client(asio::io_context& io, Fd accepted) : socket(io), deadline(io, max_client_time) {
+    // If Asio cannot take it, this conversation ends at its first read, and the daemon goes on.
+    boost::system::error_code error;
+    socket.assign(accepted.get(), error);  // NOLINT(bugprone-unused-return-value): it is `error`
+    if (!error) accepted.release();
+  }
 
   void close() {
     socket.close();
