@@ -166,7 +166,10 @@ Lines compose_devices(const Readings& readings, const Choices& choices, Extent e
     return lines;
   }
   const std::size_t shown = rows_each != 0 ? devices.size() : std::max<std::size_t>(extent.rows - 1, 1);
-  if (rows_each == 0) std::ranges::stable_partition(devices, &Device::has_fault);  // those are never left out
+  if (rows_each == 0) {  // those with a fault are the last to be left out
+    std::ranges::sort(devices, {},
+                      [](const Device* each) { return std::pair(!each->has_fault(), each->index()); });
+  }
   for (std::size_t i = 0; i < shown; ++i) lines.push_back(brief_line(readings, *devices[i], extent.columns));
   if (shown < devices.size() && shown < extent.rows) {
     lines.emplace_back(extent.columns)

@@ -21,8 +21,10 @@ Glyph take_glyph(std::string_view& text) {
   text.remove_prefix(bytes.size());
   wchar_t wide = 0;
   std::mbstate_t state{};
+  // NOLINTBEGIN(concurrency-mt-unsafe): the state is our own
   const bool is_known = (length == 1 || has_unicode()) &&
                         std::mbrtowc(&wide, bytes.data(), bytes.size(), &state) == bytes.size();
+  // NOLINTEND(concurrency-mt-unsafe)
   const int cells = is_known ? wcwidth(wide) : -1;
   return cells >= 0 ? Glyph{bytes, static_cast<std::size_t>(cells)} : Glyph{"?", 1};
 }
