@@ -9,11 +9,6 @@ namespace {
 
 constexpr auto with_error_code = asio::as_tuple(asio::use_awaitable);
 
-Task<> call(const std::function<void()>* work) {
-  (*work)();
-  co_return;
-}
-
 }  // namespace
 
 void spawn(asio::io_context& io, Task<> task, std::function<void(std::exception_ptr)> done) {
@@ -23,8 +18,22 @@ void spawn(asio::io_context& io, Task<> task, std::function<void(std::exception_
   });
 }
 
+// Not co_spawn on the pool: its result would queue behind whatever the pool was given meanwhile.
 Task<> run_on(asio::thread_pool& pool, std::function<void()> work) {
-  co_await asio::co_spawn(pool, call(&work), asio::use_awaitable);
+  std::exception_ptr thrown;
+  const auto start = [&](auto resume) {
+    auto busy = asio::make_work_guard(resume);
+    asio::post(pool, [&, resume = std::move(resume), busy = std::move(busy)]() mutable {
+      try {
+        work();
+      } catch (...) {
+        thrown = std::current_exception();
+      }
+      asio::post(std::move(resume));
+    });
+  };
+  co_await asio::async_initiate<decltype(asio::use_awaitable), void()>(start, asio::use_awaitable);
+  if (thrown) std::rethrow_exception(thrown);
 }
 
 Task<bool> until_readable(Descriptor& descriptor) {

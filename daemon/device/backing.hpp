@@ -19,6 +19,7 @@ struct Backing {
   Medium medium = Medium::plain;
   Bytes size = 0;  // for an exported allocation, a whole number of granules
   std::optional<CudaMemory> allocation;
+  bool is_inherited = false;
   Fd descriptor;
   Mapping mapping;
   cl::Memory memory;

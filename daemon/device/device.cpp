@@ -1,5 +1,6 @@
 #include "daemon/device/device.hpp"
 
+#include <sys/mman.h>
 #include <zlib.h>
 
 #include "kernels/opencl/identity.hpp"
@@ -63,6 +64,7 @@ Task<> Device::open() {
 
 Task<> Device::drain() {
   if (!fault_) co_await worker_.run([] {});
+  if (host_copies_going_ != 0) co_await host_cleaner_.run([] {});
 }
 
 void Device::set_idle_time(Millis time) {
@@ -101,12 +103,14 @@ Task<Device::BackingPtr> Device::in_chunks(BackingPtr backing, Bytes size, Bytes
   std::rethrow_exception(failure);
 }
 
-Device::BackingPtr Device::new_backing(Medium medium, Bytes size) {
+Device::BackingPtr Device::new_backing(Medium medium, Bytes size, bool is_inherited) {
   auto backing = std::make_unique<Backing>();
   backing->medium = medium;
   backing->size = extent(medium, size);
+  backing->is_inherited = is_inherited;
   held_ += cost_of(*backing);
-  recent_peak_ = std::max(recent_peak_, held_);
+  if (is_inherited) inherited_ += cost_of(*backing);
+  recent_peak_ = std::max(recent_peak_, held_ - inherited_);
   return backing;
 }
 
@@ -114,10 +118,11 @@ Task<Device::BackingPtr> Device::create(Medium medium, Bytes size, Check check) 
   BackingPtr backing = new_backing(medium, size);
   size = backing->size;
   if (medium == Medium::spilled) {
-    // Memory with a descriptor gets no huge pages, and so is slower to fill.
+    // By default, Linux gives memory with a descriptor no huge pages, and so it is slower to fill.
     if (supervisor_->takes_deposits()) backing->descriptor = make_sealed_memory("gpubudget-spill", size);
     backing->mapping =
         backing->descriptor ? Mapping::shared(backing->descriptor, size) : Mapping::in_huge_pages(size);
+    madvise(backing->mapping.bytes().data(), size, MADV_HUGEPAGE);
     co_return backing;
   }
   co_return co_await in_chunks(std::move(backing), size, chunk_bytes(), std::move(check),
@@ -136,7 +141,7 @@ Task<> Device::deposit(Backing& backing) {
 Task<Device::BackingPtr> Device::inherit(Medium medium, Bytes size, Supervisor::Heirloom heirloom) {
   if (medium != Medium::spilled && medium != shared_medium_)
     throw Error(Cause::unsupported, "the device can no longer share memory");
-  BackingPtr backing = new_backing(medium, size);
+  BackingPtr backing = new_backing(medium, size, true);
   backing->deposit = std::move(heirloom.deposit);
   if (medium == Medium::spilled) {
     backing->mapping = Mapping::shared(heirloom.descriptor, size);
@@ -182,16 +187,22 @@ Task<Device::BackingPtr> Device::copy_to(Medium medium, const Backing& from, Byt
 }
 
 void Device::destroy(BackingPtr backing, std::function<void()> then) {
-  const Bytes cost = cost_of(*backing);
-  worker_.post([this, cost, backing = std::move(backing), then = std::move(then),
-                busy = asio::make_work_guard(*io_)]() mutable {
-    backing.reset();
-    asio::post(*io_, [this, cost, then = std::move(then)] {
-      held_ -= cost;
-      arm_idle_timer();
-      then();
-    });
-  });
+  const bool on_host = backing->medium == Medium::spilled;
+  if (on_host) ++host_copies_going_;
+  auto conclude = [this, on_host, cost = cost_of(*backing), was_inherited = backing->is_inherited,
+                   then = std::move(then)] {
+    if (on_host) --host_copies_going_;
+    held_ -= cost;
+    if (was_inherited) inherited_ -= cost;
+    arm_idle_timer();
+    then();
+  };
+  (on_host ? host_cleaner_ : worker_)
+      .post([backing = std::move(backing), conclude = std::move(conclude),
+             busy = asio::make_work_guard(*io_)]() mutable {
+        backing.reset();
+        asio::post(busy.get_executor(), std::move(conclude));
+      });
 }
 
 Task<> Device::transfer(const Backing& backing, Bytes offset, bool write, const WindowRef& window,

@@ -65,7 +65,12 @@ class Device {
 
   // The most that buffers took of the device since the last restart_peak().
   [[nodiscard]] Bytes recent_peak() const { return recent_peak_; }
-  void restart_peak() { recent_peak_ = held_; }
+  void restart_peak() {
+    recent_peak_ = held_ - inherited_;
+    recent_inherited_ = inherited_;
+  }
+  // Likewise for those that an earlier daemon made, which the driver puts down to no process.
+  [[nodiscard]] Bytes recent_inherited() const { return recent_inherited_; }
 
  private:
   // What the worker has while the context is open.
@@ -80,7 +85,7 @@ class Device {
   };
 
   Task<> run(std::function<void(Open&)> work);
-  BackingPtr new_backing(Medium medium, Bytes size);
+  BackingPtr new_backing(Medium medium, Bytes size, bool is_inherited = false);
   // Destroys the backing if that fails.
   Task<BackingPtr> in_chunks(BackingPtr backing, Bytes size, Bytes chunk, Check check,
                              std::function<void(Open&, Backing&, Bytes, Bytes)> work);
@@ -101,13 +106,17 @@ class Device {
   std::atomic<bool> lost_ = false;
   std::optional<std::string> fault_;
   Bytes held_ = 0;
+  Bytes inherited_ = 0;  // a part of that
   Bytes recent_peak_ = 0;
+  Bytes recent_inherited_ = 0;
+  std::size_t host_copies_going_ = 0;
   Millis idle_time_ = forever;
   asio::steady_timer idle_timer_;
   std::atomic<Bytes> pinned_bytes_ = 0;
   std::optional<Open> context_;  // the worker's
   Worker worker_;
   Worker transfer_watcher_;
+  Worker host_cleaner_;  // giving a large copy back to the kernel takes as long as a transfer
 };
 
 }  // namespace gb

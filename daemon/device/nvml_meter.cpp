@@ -38,9 +38,9 @@ class NvmlMeter : public Meter {
     if (status != nvml::success) return std::nullopt;
     // Listing processes costs far more than the total, and is repeated only while that moves, once more
     // since the two are not read at one instant, and now and then for a swap of equal amounts.
-    constexpr unsigned refresh_every = 20;
+    constexpr unsigned refresh_every = 50;
     unchanged_ = memory.used == last_.total ? unchanged_ + 1 : 0;
-    if (unchanged_ % refresh_every <= 1) {
+    if (unchanged_ == 1 || unchanged_ % refresh_every == 0) {
       last_ = {.total = memory.used, .host_pids = true};
       list(nvml_->computing);
       list(nvml_->drawing);

@@ -57,6 +57,7 @@ Task<> Survey::refresh(DeviceIndex device) {
     co_return;
   }
 
+  reading->total = saturating_sub(reading->total, devices_->at(device).recent_inherited());
   const BytesByPid known = known_bytes(device);
   for (const std::uint32_t pid : site.departed)
     reading->total = saturating_sub(reading->total, std::exchange(reading->processes[pid], 0));
