@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "proto/model/device.hpp"
-#include "tests/support/child.hpp"
+#include "tests/support/manager.hpp"
 
 namespace gb::bench {
 
@@ -52,19 +52,26 @@ std::string program(const std::string& name);
 // A daemon of the benchmark's own, which the programs that it starts will find.
 class Daemon {
  public:
-  explicit Daemon(const test::Words& options);
+  // A supervised one runs under a stand-in for systemd.
+  explicit Daemon(test::Words options, bool supervised = false);
   Daemon(const Daemon&) = delete;
   Daemon& operator=(const Daemon&) = delete;
   ~Daemon();
 
   [[nodiscard]] const std::string& socket() const { return socket_; }
+  [[nodiscard]] pid_t pid() const { return process_->pid(); }
+  // The time from the start until it answers.
+  Seconds kill_and_start();
   [[nodiscard]] test::Child start(const test::Words& command) const {
     return {command, {.environment = {{"GPUBUDGET_SOCKET", socket_}}}};
   }
 
  private:
+  test::Words options_;
+  std::string directory_;
   std::string socket_;
-  test::Child process_;
+  std::optional<test::Manager> manager_;
+  std::unique_ptr<test::Child> process_;
 };
 
 void ledger();
@@ -72,5 +79,6 @@ void requests();
 void hooks();
 void buffers();
 void transfers();
+void scale();
 
 }  // namespace gb::bench

@@ -1,8 +1,7 @@
-// gpubudget-bench [ledger|requests|hooks|buffers|transfers]...
+// gpubudget-bench [ledger|requests|hooks|buffers|transfers|scale]...
 #include <fmt/format.h>
-#include <unistd.h>
+#include <sys/resource.h>
 
-#include <csignal>
 #include <filesystem>
 
 #include "kernels/opencl/discovery.hpp"
@@ -41,32 +40,51 @@ std::string program(const std::string& name) {
   return std::filesystem::read_symlink("/proc/self/exe").replace_filename(name);
 }
 
-Daemon::Daemon(const test::Words& options)
-    : socket_(std::filesystem::temp_directory_path() / fmt::format("gpubudget-bench-{}", getpid())),
-      process_(start(test::operator+({program("gpubudgetd"), "--device", "0"}, options))) {
-  if (!test::eventually([&] { return std::filesystem::exists(socket_); }))
-    throw Error(Cause::failed, process_.errors());
+// In memory, as a service's runtime directory is.
+Daemon::Daemon(test::Words options, bool supervised)
+    : options_(std::move(options)), directory_("/dev/shm/gpubudget-bench-XXXXXX") {
+  if (mkdtemp(directory_.data()) == nullptr) throw_errno("cannot make " + directory_);
+  socket_ = directory_ + "/socket";
+  if (supervised) manager_.emplace(directory_ + "/notify");
+  kill_and_start();
+}
+
+Seconds Daemon::kill_and_start() {
+  process_.reset();
+  std::filesystem::remove(socket_);
+  const test::Words command =
+      test::operator+({program("gpubudgetd"), "--device", "0", "--socket", socket_}, options_);
+  return time_of([&] {
+    process_ = std::make_unique<test::Child>(manager_ ? manager_->start(command, {}) : test::Child(command));
+    while (!std::filesystem::exists(socket_)) {
+      if (process_->has_spoken()) throw Error(Cause::failed, process_->errors());
+      std::this_thread::sleep_for(std::chrono::microseconds(200));
+    }
+  });
 }
 
 Daemon::~Daemon() {
-  process_.signal(SIGTERM);
-  try {
-    process_.finish();
-  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): then it is killed
-  }
+  process_.reset();
+  std::error_code ignored;
+  std::filesystem::remove_all(directory_, ignored);
 }
 
 }  // namespace gb::bench
 
 int main(int argc, char** argv) try {
   namespace bench = gb::bench;
+  if (rlimit files{}; getrlimit(RLIMIT_NOFILE, &files) == 0) {  // a crowd takes three for each process
+    files.rlim_cur = files.rlim_max;
+    setrlimit(RLIMIT_NOFILE, &files);
+  }
   const gb::test::Words chosen(argv + 1, argv + argc);
   fmt::print("device: {}\n", gb::cl::discover().devices.at(0).name);
   for (const auto& [name, run] : {std::pair{"ledger", &bench::ledger},
                                   {"requests", &bench::requests},
                                   {"hooks", &bench::hooks},
                                   {"buffers", &bench::buffers},
-                                  {"transfers", &bench::transfers}}) {
+                                  {"transfers", &bench::transfers},
+                                  {"scale", &bench::scale}}) {
     if (chosen.empty() || std::ranges::find(chosen, name) != chosen.end()) run();
   }
 } catch (const std::exception& error) {

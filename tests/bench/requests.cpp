@@ -91,6 +91,12 @@ void requests() {
       "a request with no driver / a bare round trip", "at most 1.5x", 41,
       [&] { return median_of(500, [&] { return time_of([&] { (void)client.available(0); }); }); }, bare);
   compare(
+      "one that is journalled / the same", "at most 1.5x", 41,
+      [&] {
+        return median_of(250, [&] { return time_of([&] { (void)client.reserve(2 * mib).value(); }) / 2; });
+      },
+      bare);
+  compare(
       "from a free to the waiter running / a bare round trip", "at most 3x", 21,
       [&] { return median_of(50, [&] { return from_free_to_waiter(client, other); }); },
       [&] { return median_of(50, [&] { return echo.round_trip_after_a_pause(); }); });

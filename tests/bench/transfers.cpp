@@ -8,6 +8,7 @@
 #include "kernels/opencl/discovery.hpp"
 #include "kernels/opencl/import.hpp"
 #include "kernels/opencl/kernels.hpp"
+#include "proto/wire/copy.hpp"
 #include "tests/bench/bench.hpp"
 
 namespace gb::bench {
@@ -71,15 +72,26 @@ class Transfers {
         "read " + size + " to ordinary memory: us / the driver", "at most 0.67x", 9,
         [&] { return time_of([&] { buffer.read(0, ordinary.data(), unit_); }); }, driver_reads(ordinary));
 
-    const gpubudget::Buffer spillable = client_.create(unit_, "", GPUBUDGET_BUFFER_SPILLABLE).value();
-    const auto spill = [&] { return time_of([&] { (void)client_.declare(11 * unit_).value(); }); };
-    const auto restore = [&] { return time_of([&] { spillable.read(0, ordinary.data(), 1); }); };
-    compare(
-        "spill " + size + " / the driver's pageable read", "at most 0.67x", 9,
-        [&] { return restore(), spill(); }, driver_reads(ordinary));
-    compare(
-        "restore " + size + " / the driver's pageable write", "at most 0.67x", 9,
-        [&] { return spill(), restore(); }, driver_writes(ordinary));
+    for (const bool supervised : {false, true}) {
+      const Daemon daemon({"--budget", std::to_string(unit_), "--spill", std::to_string(unit_)}, supervised);
+      const gpubudget::Client client(daemon.socket());
+      const gpubudget::Buffer spillable = client.create(unit_, "", GPUBUDGET_BUFFER_SPILLABLE).value();
+      const auto spill = [&] { return time_of([&] { (void)client.declare(unit_).value(); }); };
+      const auto restore = [&] { return time_of([&] { spillable.read(0, ordinary.data(), 1); }); };
+      const std::string what = size + (supervised ? " as a service" : "");
+      compare(
+          "spill " + what + " / the driver's pageable read", "at most 0.67x", 9,
+          [&] { return restore(), spill(); }, driver_reads(ordinary));
+      compare(
+          "restore " + what + " / the driver's pageable write", "at most 0.67x", 9,
+          [&] { return spill(), restore(); }, driver_writes(ordinary));
+    }
+    for (const bool shared : {false, true}) {
+      compare(
+          fmt::format("  the floor: copying to new {} / the same read",
+                      shared ? "shared memory" : "huge pages"),
+          "none", 5, [&] { return fill_new_memory(shared, ordinary); }, driver_reads(ordinary));
+    }
     clEnqueueUnmapMemObject(context_.queue(), pinned.get(), mapped, 0, nullptr, nullptr);
   }
 
@@ -101,6 +113,12 @@ class Transfers {
   }
 
  private:
+  static Seconds fill_new_memory(bool shared, std::span<const std::byte> from) {
+    const Mapping to = shared ? Mapping::shared(make_sealed_memory("floor", from.size()), from.size())
+                              : Mapping::in_huge_pages(from.size());
+    return time_of([&] { copy_in_parallel(from, to.bytes().data()); });
+  }
+
   [[nodiscard]] Seconds write_in_pieces(const cl::Memory& to) const {
     const Mapping window = Mapping::shared(make_sealed_memory("window", 64 * mib), 64 * mib);
     const cl::Memory wrapped(cl::import_host_memory(context_.queue(), window.bytes()));
@@ -122,7 +140,7 @@ class Transfers {
   Bytes unit_;
   cl::Kernels kernels_;
   const cl::Context& context_ = kernels_.context();
-  Daemon daemon_{{"--budget", std::to_string(12 * unit_), "--spill", std::to_string(unit_)}};
+  Daemon daemon_{{"--budget", std::to_string(12 * unit_)}};
   gpubudget::Client client_{daemon_.socket()};
 };
 

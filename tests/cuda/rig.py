@@ -61,15 +61,19 @@ class Rig(contextlib.ExitStack):
         super().__init__()
         self.folder = Path(self.enter_context(tempfile.TemporaryDirectory()))
         self.environment = {**os.environ, "GPUBUDGET_SOCKET": str(self.folder / "socket")}
-        log = self.folder / "log"
-        with log.open("w") as errors:
-            command = [BIN / "gpubudgetd", "--device", "0", "--budget", budget]
-            daemon = subprocess.Popen(command, env=self.environment, stderr=errors)
-        self.callback(daemon.wait)
-        self.callback(daemon.terminate)
-        wait_until(lambda: "listening on" in log.read_text() or daemon.poll() is not None)
+        self.budget = budget
+        self.start_daemon()
         self.device = self.status()["devices"][0]
         self.environment["CUDA_VISIBLE_DEVICES"] = "GPU-" + self.device["uuid"]
+
+    def start_daemon(self):
+        log = self.folder / "log"
+        with log.open("w") as errors:
+            command = [BIN / "gpubudgetd", "--device", "0", "--budget", self.budget]
+            self.daemon = subprocess.Popen(command, env=self.environment, stderr=errors)
+        self.callback(self.daemon.wait)
+        self.callback(self.daemon.terminate)
+        wait_until(lambda: "listening on" in log.read_text() or self.daemon.poll() is not None)
 
     def status(self):
         command = [BIN / "gpubudget", "status", "--json"]

@@ -67,6 +67,26 @@ class Frameworks(unittest.TestCase):
         self.assertTrue(3.5 * GIB <= afterwards["got"] <= 4 * GIB, afterwards)
         self.assertEqual(program.finish(), 0)
 
+    @needs("torch")
+    def test_torch_trains_on_while_the_daemon_is_killed_and_restarted(self):
+        environment = {"CUBLAS_WORKSPACE_CONFIG": ":4096:8"}
+        bare = self.rig.bare(workload("torch_epochs"), **environment)
+        governed = self.rig.governed(["--reserve", "4GiB"], workload("torch_epochs"), **environment)
+        self.assertEqual(json.loads(governed.ask(256))["losses"], json.loads(bare.ask(256))["losses"])
+        job = self.rig.status()["jobs"][0]["id"]
+        for rows in (2048, 8192, 32768):  # each needs more than its credit
+            self.rig.daemon.kill()
+            governed.say(rows)
+            expected = json.loads(bare.ask(rows))["losses"]
+            self.rig.start_daemon()
+            findings = json.loads(governed.hear())
+            self.assertEqual(findings["losses"], expected)
+            (after,) = self.rig.status()["jobs"]
+            self.assertEqual(after["id"], job)
+            self.assertEqual(after["used_bytes"] + after["reserved_bytes"], 4 * GIB)
+            self.assertGreater(self.used_by(findings["pid"]), rows * 4096 * 4)
+        self.assertEqual(governed.finish(), 0)
+
     def check_torch_trains(self, allocator):
         environment = {"PYTORCH_CUDA_ALLOC_CONF": allocator, "CUBLAS_WORKSPACE_CONFIG": ":4096:8"}
         bare = self.rig.bare(workload("torch_train"), **environment)

@@ -85,6 +85,29 @@ def torch_train():
     report(losses={mode: losses(mode) for mode in ("eager", "compiled", "graphed")})
 
 
+def torch_epochs():
+    """Answers each line with an epoch's losses. Each step gives its memory back, and takes it anew."""
+    import torch
+    from torch import nn
+
+    torch.use_deterministic_algorithms(True)
+    torch.manual_seed(1)
+    model = nn.Sequential(nn.Linear(1024, 4096), nn.GELU(), nn.Linear(4096, 1024)).cuda()
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.05)
+
+    def step(rows):
+        torch.cuda.empty_cache()
+        batch = torch.randn(rows, 1024, device="cuda")
+        optimizer.zero_grad()
+        loss = nn.functional.mse_loss(model(batch), batch)
+        loss.backward()
+        optimizer.step()
+        return loss.item()
+
+    for line in sys.stdin:
+        print(json.dumps({"pid": os.getpid(), "losses": [step(int(line)) for _ in range(50)]}), flush=True)
+
+
 def torch_steps():
     """Answers each line with the nanoseconds of a training step of a small transformer."""
     import torch

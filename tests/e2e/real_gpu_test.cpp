@@ -1,4 +1,6 @@
 // What only a real NVIDIA driver can say.
+#include <csignal>
+
 #include "tests/support/lab.hpp"
 
 namespace gb::test {
@@ -36,6 +38,21 @@ TEST_F(RealGpu, TheLedgerIsWithinTwoPercentOfTheDriverForTouchedBuffersOfAnySize
     RecordProperty("ledger_over_driver_at_" + std::to_string(size), std::to_string(ratio));
     EXPECT_NEAR(ratio, 1, 0.02) << size;
   }
+}
+
+TEST_F(RealGpu, ABufferThatIsTakenOverFromTheLastDaemonCountsOnceAndGoesWhenItIsFreed) {
+  stop_daemon(SIGTERM);
+  use_manager();
+  start_daemon({});
+  must({"alloc", "8G", "--name", "a"});
+  stop_daemon(SIGKILL);
+  start_daemon({});
+  EXPECT_EQ(used(), 8 * gib);
+  EXPECT_LT(device().unmanaged_bytes(), 4 * gib) << cli({"status"}).out;
+  must({"free", "a"});
+  stop_daemon(SIGTERM);
+  start_daemon({});
+  EXPECT_LT(device().unmanaged_bytes(), 4 * gib) << cli({"status"}).out;
 }
 
 TEST_F(RealGpu, UngovernedPyTorchIsListedAndLowersWhatIsAvailableBesideUntouchedBuffers) {
