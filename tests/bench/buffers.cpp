@@ -1,6 +1,8 @@
 #include <fmt/format.h>
+#include <sys/eventfd.h>
 
 #include <gpubudget/gpubudget.hpp>
+#include <thread>
 
 #include "kernels/opencl/discovery.hpp"
 #include "kernels/opencl/kernels.hpp"
@@ -15,6 +17,39 @@ void fill_by_driver(const cl::Context& context, cl_mem memory, Bytes size) {
             "clEnqueueFillBuffer");
   cl::check(clFinish(context.queue()), "clFinish");
 }
+
+// A thread that sleeps until it is given work, while its caller sleeps until that is done.
+class Relay {
+ public:
+  void run(std::function<void()> work) {
+    work_ = std::move(work);
+    pass(given_, done_);
+  }
+  Relay() = default;
+  Relay(const Relay&) = delete;
+  Relay& operator=(const Relay&) = delete;
+  ~Relay() {
+    work_ = nullptr;
+    eventfd_write(given_.get(), 1);
+  }
+
+ private:
+  static void await(const Fd& event) {
+    eventfd_t count = 0;
+    eventfd_read(event.get(), &count);
+  }
+  static void pass(const Fd& mine, const Fd& theirs) {
+    eventfd_write(mine.get(), 1);
+    await(theirs);
+  }
+
+  Fd given_{eventfd(0, EFD_CLOEXEC)};
+  Fd done_{eventfd(0, EFD_CLOEXEC)};
+  std::function<void()> work_;
+  std::jthread thread_{[this] {
+    for (await(given_); work_; pass(done_, given_)) work_();
+  }};
+};
 
 }  // namespace
 
@@ -33,10 +68,24 @@ void buffers() {
   }
   const Daemon daemon({"--budget", std::to_string(12 * unit)});
   const gpubudget::Client client(daemon.socket());
+  const auto directly = [&] {
+    return time_of([&] { fill_by_driver(context, context.allocate(unit).get(), unit); });
+  };
   compare(
       fmt::format("a zeroed {}, made and freed: the daemon / directly", format_bytes(unit)),
-      "at most 1x (GPU)", 41, [&] { return time_of([&] { (void)client.create(unit).value(); }); },
-      [&] { return time_of([&] { fill_by_driver(context, context.allocate(unit).get(), unit); }); });
+      "at most 1x (GPU)", 41, [&] { return time_of([&] { (void)client.create(unit).value(); }); }, directly);
+
+  Relay loop;
+  Relay worker;
+  const auto relayed = [&] {
+    cl::Memory memory;
+    const auto make = [&] { kernels.fill((memory = context.allocate(unit)).get(), 0, unit, 0); };
+    loop.run([&] { worker.run(make); });
+    loop.run([&] { worker.run([&] { memory.reset(); }); });
+  };
+  compare(
+      "  the floor: our driver calls, two sleeping threads away / the same", "none", 41,
+      [&] { return time_of(relayed); }, directly);
 }
 
 }  // namespace gb::bench

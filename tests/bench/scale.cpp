@@ -151,7 +151,8 @@ void growth() {
 }  // namespace
 
 void scale() {
-  rest("with no client", Daemon({}));
+  rest("with no client and no context", Daemon({"--context-idle", "0"}));
+  rest("with no client and a context open", Daemon({}));
   throughput();
   growth();
 }
