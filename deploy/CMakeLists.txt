@@ -1,9 +1,12 @@
-# The unit names the daemon's path, which is known only once the prefix is: at install time.
-install(CODE "
-  cmake_path(ABSOLUTE_PATH CMAKE_INSTALL_PREFIX OUTPUT_VARIABLE bindir)
-  cmake_path(APPEND bindir \"${CMAKE_INSTALL_BINDIR}\")
-  configure_file(\"${CMAKE_CURRENT_SOURCE_DIR}/gpubudgetd.service.in\"
-                 \"${CMAKE_CURRENT_BINARY_DIR}/gpubudgetd.service\" @ONLY)")
-install(FILES ${CMAKE_CURRENT_BINARY_DIR}/gpubudgetd.service DESTINATION lib/systemd/system)
-install(FILES gpubudget.sysusers DESTINATION lib/sysusers.d RENAME gpubudget.conf)
+install(CODE "set(relative_bindir [[${CMAKE_INSTALL_BINDIR}]])")
+install(SCRIPT systemd/install.cmake)
+install(FILES systemd/gpubudget.sysusers DESTINATION lib/sysusers.d RENAME gpubudget.conf)
 install(FILES gpubudget.toml DESTINATION ${CMAKE_INSTALL_DATADIR}/gpubudget)
+add_subdirectory(monitoring)
+
+install(FILES man/gpubudget.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
+install(FILES man/gpubudget.toml.5 DESTINATION ${CMAKE_INSTALL_MANDIR}/man5)
+install(FILES man/gpubudgetd.8 DESTINATION ${CMAKE_INSTALL_MANDIR}/man8)
+foreach(program gpubudget gpubudgetd)
+  install(FILES completion.bash DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions RENAME ${program})
+endforeach()
