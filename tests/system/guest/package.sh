@@ -1,0 +1,45 @@
+# shellcheck shell=bash disable=SC2154
+# The package: installing, removing and purging.
+
+installing_starts_the_service() {
+  install_package /mnt/dependencies/*.deb /mnt/gpubudget.deb
+  is running property SubState
+  is $'enabled\nenabled' systemctl is-enabled gpubudgetd.service gpubudgetd.socket
+  says "$config" dpkg-query --show --showformat="\${Conffiles}" gpubudget
+  is '' dpkg --verify gpubudget
+  ada doctor
+}
+
+an_upgrade_leaves_a_disabled_service_off() {
+  systemctl disable --now gpubudgetd.socket gpubudgetd.service
+  trap 'systemctl enable --now gpubudgetd' EXIT
+  install_package --reinstall /mnt/later.deb
+  is inactive property ActiveState
+  is inactive property ActiveState gpubudgetd.socket
+}
+
+# With the job still there to reconnect, and a user's daemon beside the system's.
+removing_leaves_nothing_running_and_keeps_the_file() {
+  job_carries_on
+  is 2 pgrep --count --exact gpubudgetd
+  apt-get remove --yes gpubudget
+  fails_with '' pgrep --exact gpubudgetd
+  fails_with '' pgrep --uid gpubudget
+  fails_with '' grep gpubudget/socket <(awk '$4 == "00010000"' /proc/net/unix) # those that listen
+  is '' systemctl list-units --no-legend 'gpubudget*'
+  says 256MiB cat "$config"
+  is 1 pgrep --count --exact job
+}
+
+installing_again_starts_it_with_that_file() {
+  install_package /mnt/gpubudget.deb
+  is running property SubState
+  has_our_budget
+  job_carries_on
+}
+
+purging_leaves_no_files() {
+  apt-get purge --yes gpubudget
+  fails_with '' pgrep --uid gpubudget
+  is '' find /etc /usr /var/cache /var/lib /run -name '*gpubudget*' -not -path '/run/user/*'
+}
