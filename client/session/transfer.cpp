@@ -81,7 +81,7 @@ class Pipeline {
     const std::span<std::byte> window = channel->window();
     if (size_ >= min_pinned_bytes) (void)*channel->ask(message::PinWindow{handle_});
     if (window.size() < window_.size()) throw Error(Cause::failed, "the daemon was replaced in mid-transfer");
-    std::ranges::copy(window_, window.begin());
+    std::ranges::copy(window_.first(std::min<Bytes>(size_, window_.size())), window.begin());
     window_ = window_.empty() ? window : window.first(window_.size());
     channel_ = std::move(channel);
     for (Pending& pending : pending_) {
