@@ -25,7 +25,7 @@ struct Account {
   Bytes promised = 0;  // the floors below
   Bytes used = 0;      // the part of `charged` that is live allocations
   Bytes peak = 0;
-  Bytes overhead = 0;  // what a process or job has of the device beyond its charges, such as contexts
+  Bytes overhead = 0;  // what it has of the device outside the budget: contexts, open or to come
   Ticket since = 0;    // the request with which it began to weigh anything
 
   [[nodiscard]] Bytes weight() const { return std::max(floor, charged); }

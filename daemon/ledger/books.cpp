@@ -90,13 +90,11 @@ void Books::add(Party& party, DeviceIndex device, Purpose purpose, Bytes amount,
   if (purpose == Purpose::context) {
     cards_[device].set_aside += amount;
     listener_(*machine_, device, is_refund(amount));
-    return;
   }
-  if (purpose == Purpose::overhead) {
-    for (Party* above = &party; above->scope <= Scope::job; above = above->parent.get()) {
-      above->accounts[device].overhead += amount;
+  if (purpose == Purpose::context || purpose == Purpose::overhead) {
+    party.accounts[device].overhead += amount;
+    for (Party* above = &party; above->scope <= Scope::job; above = above->parent.get())
       listener_(*above, device, false);
-    }
     return;
   }
   const Column column = purpose == Purpose::reservation ? Column::floor : Column::charged;

@@ -27,8 +27,7 @@ bool Forecast::keep_holdings(Party& party) {
         });
       };
       keep(Column::floor, above->accounts[device].floor);
-      if (above->scope != Scope::process) continue;
-      keep(Column::charged, above->accounts[device].charged);
+      if (above->scope == Scope::process) keep(Column::charged, above->accounts[device].charged);
       holds = holds || above->accounts[device].overhead != 0;
       if (first_time) overheads_[device] += above->accounts[device].overhead;
     }

@@ -13,8 +13,8 @@ class Forecast {
  public:
   explicit Forecast(const Books& books) : books_(&books) {}
 
-  // What a party cannot give back while it waits: its own charges and context, and the floors of the jobs
-  // that it keeps from ending. False if that is nothing.
+  // What a party cannot give back while it waits: its own charges and context, and the reservations of the
+  // jobs that it keeps from ending. False if that is nothing.
   bool keep_holdings(Party& party);
 
   [[nodiscard]] std::optional<Obstacle> obstacle(const Ask& ask, const Option& option);

@@ -9,10 +9,15 @@ const Party* outermost_job(const Party& party) {
   return above;
 }
 
-bool is_holding(const Party& job) {
+bool has_overhead(const Party& party) {
+  return party.scope <= Scope::job &&
+         (std::ranges::any_of(party.accounts, &Account::overhead) || has_overhead(*party.parent));
+}
+
+bool is_holding(const Party& job, const auto& askers) {
   return std::ranges::any_of(job.accounts, &Account::weight) ||
-         std::ranges::any_of(job.accounts, &Account::overhead) ||
-         std::ranges::any_of(job.parent->accounts, &Account::floor);
+         std::ranges::any_of(job.parent->accounts, &Account::floor) ||
+         std::ranges::any_of(askers, [](const auto& asker) { return has_overhead(*asker.first); });
 }
 
 }  // namespace
@@ -98,7 +103,7 @@ std::optional<Ticket> Queues::next_due() {
 }
 
 std::vector<Ticket> Queues::holding_waiters() {
-  std::erase_if(maybe_holding_, [](const Party* job) { return !is_holding(*job); });
+  std::erase_if(maybe_holding_, [this](const Party* job) { return !is_holding(*job, by_job_.at(job)); });
   std::vector<Ticket> tickets;
   for (const Party* job : maybe_holding_) {
     for (const auto& [asker, waiting] : by_job_.at(job)) tickets.push_back(*waiting.begin());

@@ -68,14 +68,17 @@ std::optional<Ledger::Victims> Ledger::plan_spill(const Ask& ask, const Option& 
     }
   }
   const auto yields = [&](const Party& contender, const Party& party, Limit limit) {
-    return must_yield(contender, {party, option.device, limit}, ticket);
+    // A job whose last holdings were spilled would be a newcomer, and its bytes would go to the queue.
+    const Party& afterwards = sketch(contender).weight() != 0 ? contender : books_.machine();
+    return must_yield(afterwards, {party, option.device, limit}, ticket);
   };
-  if (find_obstacle(sketch, card, ask, option, yields)) return std::nullopt;
+  const auto is_enough = [&] { return !find_obstacle(sketch, card, ask, option, yields); };
+  if (!is_enough()) return std::nullopt;
 
   // A large victim may have made earlier, small ones needless.
   for (std::size_t i = victims.size(); i-- != 0;) {
     sketch.put_back(*victims[i]);
-    if (sketch.excess(card, ask, option) == 0) {
+    if (is_enough()) {
       victims.erase(victims.begin() + static_cast<std::ptrdiff_t>(i));
     } else {
       sketch.take_off(*victims[i]);

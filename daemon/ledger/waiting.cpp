@@ -2,6 +2,22 @@
 #include "daemon/ledger/ledger.hpp"
 
 namespace gb {
+namespace {
+
+// Quotas that lie side by side, such as two groups' or a user's on two devices, could each fill up while a
+// waiter stood at the other, for ever. So it keeps the places that it has, except at limits which are wider
+// than any quota that is in its way now.
+void keep_places(std::span<const Gate> before, std::vector<Gate>& gates) {
+  Scope widest = Scope::process;
+  for (const Gate& gate : gates) {
+    if (gate.party->scope != Scope::machine) widest = std::max(widest, gate.party->scope);
+  }
+  for (const Gate& gate : before) {
+    if (gate.party->scope <= widest && std::ranges::find(gates, gate) == gates.end()) gates.push_back(gate);
+  }
+}
+
+}  // namespace
 
 Verdict<Ticket> Ledger::enqueue(Ask ask) {
   if (const auto obstacle = drop_hopeless(ask))
@@ -41,8 +57,10 @@ std::vector<Decision> Ledger::settle() {
 }
 
 bool Ledger::serve(Ticket ticket, std::vector<Decision>& decisions) {
-  Assessment assessment = assess(queues_.waiters().at(ticket).ask, ticket);
+  const Waiter& waiter = queues_.waiters().at(ticket);
+  Assessment assessment = assess(waiter.ask, ticket);
   if (assessment.chosen.empty()) {
+    keep_places(waiter.gates, assessment.gates);
     queues_.file(ticket, assessment.obstacle, std::move(assessment.gates));
     return false;
   }

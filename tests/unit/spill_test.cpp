@@ -57,5 +57,21 @@ TEST_F(SpillChoice, IsNothingForSomeoneWhoWouldStillBeBehindTheQueue) {
   EXPECT_EQ(victims("x/4/z", 10), "");
 }
 
+TEST_F(SpillChoice, DoesNotCostAJobTheHoldingsThatLetItPassTheQueue) {
+  hold("u/1/a", 50);
+  take("v/2/fixed", 50);
+  wait("w/3/head", 80);
+  EXPECT_EQ(victims("u/1/z", 10), "");
+}
+
+TEST_F(SpillChoice, KeepsAVictimThatIsNeededOnlyToStayWithinAGuaranteeAndSoOutOfTheQueue) {
+  books().set_guarantee(*party("web"), 0, 20);
+  hold("web/1/a", 2);
+  hold("web/1/b", 30);
+  take("v/2/fixed", 68);
+  wait("w/3/head", 60);
+  EXPECT_EQ(victims("web/4/z", 20), "ab");
+}
+
 }  // namespace
 }  // namespace gb::test

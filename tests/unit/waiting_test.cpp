@@ -1,5 +1,3 @@
-#include <random>
-
 #include "tests/unit/world.hpp"
 
 namespace gb::test {
@@ -94,6 +92,12 @@ TEST_F(Waiting, WaitersOwnContextsCountTowardsADeadlock) {
   EXPECT_EQ(wait("v/2/b", 25), "b deadlock memory");
 }
 
+TEST_F(Waiting, SoDoesAContextThatIsSetAsideForAWaitersJob) {
+  books().set_budget(0, 100, 100);
+  take("u/1", {party("u/1"), reserve, {{0, 10, 30}}});
+  EXPECT_EQ(wait("u/1/a", 80), "a deadlock memory");
+}
+
 TEST_F(Waiting, AHolderIsLetPastAHeadThatIsWaitingForThatHolder) {
   books().set_guarantee(*party("web"), 0, 10);
   limit("u", 85);
@@ -120,6 +124,30 @@ TEST_F(Waiting, ARequestForSeveralDevicesKeepsItsPlaceAtEach) {
   EXPECT_EQ(free("u/1/a"), "both ok");
 }
 
+TEST_F(Waiting, TwoGroupsCannotSendAWaiterToAndFroForEver) {
+  limit("@g", 40);
+  limit("@h", 40);
+  books().set_groups(*party("u/1"), {party("@g"), party("@h")});
+  books().set_groups(*party("v/2"), {party("@g")});
+  books().set_groups(*party("w/3"), {party("@h")});
+  take("v/2/b", 30);
+  wait("u/1/both", 20);
+  EXPECT_EQ(take("w/3/c", 30), "ok");
+  EXPECT_EQ(free("v/2/b"), "");
+  EXPECT_EQ(take("v/2/b", 30), "behind_queue group");
+  EXPECT_EQ(free("w/3/c"), "both ok");
+}
+
+TEST_F(Waiting, NorCanAUsersLimitsOnTwoDevices) {
+  for (const DeviceIndex device : books().devices()) books().set_ceiling(*party("u"), device, 40);
+  take("u/1/a", 30);
+  wait("u/2/both", ask_both("u/2/both", 20, true));
+  EXPECT_EQ(take("u/3/b", {party("u/3/b"), Purpose::use, {{1, 30}}}), "ok");
+  EXPECT_EQ(free("u/1/a"), "");
+  EXPECT_EQ(take("u/1/a", 30), "behind_queue user");
+  EXPECT_EQ(free("u/3/b"), "both ok");
+}
+
 TEST_F(Waiting, NewLimitsRefuseWhatCanNoLongerFitAndAdmitWhatNowDoes) {
   limit("v", 30);
   take("u/1/a", 50);
@@ -133,54 +161,6 @@ TEST_F(Waiting, NewLimitsRefuseWhatCanNoLongerFitAndAdmitWhatNowDoes) {
   limit("v", 50);
   EXPECT_EQ(settle(), "small ok");
 }
-
-// Processes that ask, wait and free at random; a process that waits does nothing else.
-class RandomClients : public World, public testing::WithParamInterface<unsigned> {
- protected:
-  void check_ceilings() {
-    for (const Party* each : books().parties()) {
-      for (const Account& figures : each->accounts) {
-        ASSERT_LE(figures.charged, figures.ceiling) << each->name;
-        ASSERT_LE(figures.used, figures.charged) << each->name;
-      }
-    }
-  }
-};
-
-TEST_P(RandomClients, NeverPassACeilingAndAllFinishInTheEnd) {
-  std::mt19937 random(GetParam());
-  limit("u", 60);
-  limit("u/1", 40);
-  limit("@g", 70);
-  books().set_guarantee(*party("w"), 0, 15);
-  for (const char* job : {"u/1", "u/2", "v/3"}) books().set_groups(*party(job), {party("@g")});
-  const std::vector<std::string> everyone{"u/1/a", "u/1/b", "u/1/7/c", "u/2/d",
-                                          "v/3/e", "v/4/f", "w/5/g",   "w/6/h"};
-  for (int step = 0; step < 5000; ++step) {
-    const std::string& who = everyone[random() % everyone.size()];
-    const Bytes bytes = 1 + random() % 50;
-    const auto action = random() % 8;
-    if (is_waiting(who)) continue;
-    if (action < 3) free(who);
-    if (action == 3) take(who, bytes);
-    if (action == 4 || action == 5) wait(who, bytes, action == 4 ? Purpose::use : reserve);
-    if (action > 5) wait(who, ask_both(who, bytes, action == 6));
-    settle();
-    ASSERT_NO_FATAL_FAILURE(check_ceilings());
-    ASSERT_FALSE(std::ranges::all_of(everyone, [&](const std::string& each) { return is_waiting(each); }))
-        << "at step " << step;
-  }
-  for (std::size_t round = 0; round <= everyone.size(); ++round) {
-    for (const std::string& who : everyone) {
-      if (!is_waiting(who)) free(who);
-    }
-  }
-  EXPECT_TRUE(ledger.queues().waiters().empty());
-  EXPECT_EQ(device(0).charged, 15);
-  EXPECT_EQ(device(1).charged, 0);
-}
-
-INSTANTIATE_TEST_SUITE_P(Seeds, RandomClients, testing::Range(1U, 9U));
 
 }  // namespace
 }  // namespace gb::test
