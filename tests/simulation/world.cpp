@@ -1,0 +1,309 @@
+#include "tests/simulation/world.hpp"
+
+#include <ostream>
+
+namespace gb::sim {
+
+World::World(Dice& dice, std::string journal_path, Progress& progress, std::ostream* trace)
+    : dice_(&dice), journal_path_(std::move(journal_path)), progress_(&progress), trace_(trace) {
+  model_.device_count = static_cast<DeviceIndex>(dice.from(1, most_devices));
+  for (Hardware& hardware : model_.hardware) hardware.max_alloc = dice.from(40, 120);
+  subject_ = std::make_unique<Subject>(model_, journal_path_);
+  commit(false);
+}
+
+std::ostream& operator<<(std::ostream& out, const World& world) {
+  out << world.model_;
+  for (const Request& waiter : world.referee_.waiters()) out << "waiting: " << waiter << '\n';
+  return out;
+}
+
+void World::note(std::string_view outcome, const Request* request) {
+  ++progress_->outcomes[outcome];
+  if (trace_ == nullptr) return;
+  *trace_ << "-> " << outcome;
+  if (request != nullptr) *trace_ << ": " << *request;
+  *trace_ << '\n';
+}
+
+Set World::waiting() const {
+  Set askers = 0;
+  for (const Request& waiter : referee_.waiters()) askers |= bit(waiter.asker);
+  return askers;
+}
+
+// For a charge and a context on each device, should everybody be granted.
+bool World::has_slots_for(const Request& request) const {
+  std::size_t needed = std::popcount(model_.held()) + 2 * request.options.size();
+  for (const Request& waiter : referee_.waiters()) needed += 2 * (waiter.on_each ? waiter.options.size() : 1);
+  return needed <= slot_count;
+}
+
+void World::start(Id id, const Member& member) {
+  model_.members[id] = member;
+  model_.present |= bit(id);
+  running_ |= bit(id);
+  subject_->open(id);
+}
+
+void World::end(Id id, Set kept) {
+  while ((waiting() & bit(id)) != 0) withdraw_one(id);
+  running_ &= ~bit(id);
+  Set alive = 0;
+  for (const Id each_running : each(running_)) alive |= model_.lineage(each_running);
+  const Set ended = model_.lineage(id) & ~alive;
+  refund(model_.held_where([&](const Holding& holding) { return (ended & bit(holding.owner)) != 0; }) &
+         ~kept);
+}
+
+// A member stays on the books for as long as anything runs or is held beneath it.
+void World::bury() {
+  Set needed = running_;
+  for (const Slot slot : each(model_.held())) needed |= bit(model_.holdings[slot].owner);
+  if ((model_.present & (jobs | processes)) == needed) return;
+  for (const Id id : each(needed)) needed |= model_.lineage(id);
+  for (const Id id : each(model_.present & (jobs | processes) & ~needed)) {
+    model_.present &= ~bit(id);
+    subject_->parties[id] = nullptr;
+  }
+}
+
+bool World::try_admit(const Request& request) {
+  const bool is_settled = !subject_->must_settle;
+  std::optional<Grant> grant = subject_->ledger.try_admit(subject_->ask(request));
+  if (!grant) return false;
+  note("granted at once", &request);
+  if (is_settled) referee_.check_turn(request, *grant, false);
+  acknowledge(take(request, std::move(*grant)));
+  return true;
+}
+
+void World::ask(Request request, bool waits) {
+  request.arrival = ++arrivals_;
+  if (!has_slots_for(request) || try_admit(request)) return;
+  if (subject_->must_settle) {
+    settle();
+    if (try_admit(request)) return;
+  }
+  const Ask ask = subject_->ask(request);
+  Verdict<Ticket> ticket = waits ? subject_->ledger.enqueue(ask) : subject_->ledger.why_not(ask);
+  note(ticket ? "queued" : name_of(ticket.refusal().reason), &request);
+  if (ticket) return referee_.add_waiter(std::move(request), *ticket);
+  referee_.check_refusal(request, ticket.refusal());
+}
+
+void World::withdraw_one(Id asker) {
+  const Ticket ticket = std::ranges::find(referee_.waiters(), asker, &Request::asker)->ticket;
+  subject_->ledger.withdraw(ticket);
+  referee_.remove_waiter(ticket);
+}
+
+// Only when the ledger has asked for it, so that a missed call shows as a needless wait.
+void World::settle() {
+  while (std::exchange(subject_->must_settle, false)) {
+    std::vector<Set> grants;
+    for (Decision& decision : subject_->ledger.settle()) {
+      const Request request = referee_.remove_waiter(decision.ticket);
+      note(decision.verdict ? "granted after waiting" : name_of(decision.verdict.refusal().reason), &request);
+      if (decision.verdict) {
+        referee_.check_turn(request, *decision.verdict, true);
+        grants.push_back(take(request, std::move(*decision.verdict)));
+      } else {
+        referee_.check_refusal(request, decision.verdict.refusal());
+      }
+    }
+    for (const Set slots : grants) acknowledge(slots);
+  }
+}
+
+Set World::take(const Request& request, Grant grant) {
+  referee_.check_grant(request, grant);
+  Set slots = 0;
+  const auto keep = [&](const Holding& holding, Charge& charge) {
+    const Slot slot = model_.add(holding, request.arrival);
+    subject_->charges[slot] = std::move(charge);
+    slots |= bit(slot);
+  };
+  for (const Option& option : request.options) {
+    const auto is_here = [&](const Charge& charge) {
+      return charge.bytes() != 0 && charge.device() == option.device;
+    };
+    const auto charge = std::ranges::find_if(grant.charges, is_here);
+    if (charge == grant.charges.end()) continue;
+    keep(request.holding(option), *charge);
+    const auto context = std::ranges::find_if(grant.contexts, is_here);
+    require((context != grant.contexts.end()) == (option.context_bytes != 0), "a context is set aside");
+    if (option.context_bytes != 0)
+      keep({request.asker, option.device, Purpose::context, option.context_bytes}, *context);
+  }
+  return slots;
+}
+
+// A grant stands once the driver has made it and the journal has it.
+void World::acknowledge(Set slots) {
+  if (strikes(40)) {
+    note("driver failed");
+    return refund(slots);
+  }
+  for (const Slot slot : each(slots)) write_down(slot);
+  if (!commit(strikes(200))) refund(slots);
+}
+
+void World::write_down(Slot slot) {
+  subject_->write_down(slot);
+  written_[slot] = model_.holdings[slot].bytes;
+}
+
+bool World::commit(bool is_disk_full) {
+  const auto room_bytes = [&] {
+    return dice_->one_in(4) ? -std::int64_t{1 << 30} : static_cast<std::int64_t>(dice_->below(40));
+  };
+  if (subject_->commit(is_disk_full ? std::optional(room_bytes()) : std::nullopt)) {
+    committed_ = written_;
+    return true;
+  }
+  require(is_disk_full, "the journal works whenever the disk does");
+  note("write torn");
+  return false;
+}
+
+void World::refund(Set slots) {
+  for (const Slot slot : each(slots)) {
+    model_.remove(slot);
+    subject_->drop(slot);
+    written_[slot] = 0;
+    if (model_.holdings[slot].purpose == Purpose::overhead)
+      subject_->publish_unmanaged(model_.holdings[slot].device);
+  }
+}
+
+void World::spend(Slot credit, Bytes used) {
+  model_.holdings[credit].used = used;
+  model_.add_up(model_.holdings[credit].device);
+  subject_->charges[credit].set_used(used);
+}
+
+// All that its holder has on the device becomes one charge, of what is spent.
+void World::take_back(Slot credit) {
+  Holding& line = model_.holdings[credit];
+  const Set same = model_.held_where([&](const Holding& other) {
+    return other.purpose == line.purpose && other.owner == line.owner && other.device == line.device;
+  });
+  for (const Slot other : each(same & ~bit(credit))) {
+    subject_->charges[credit].absorb(std::move(subject_->charges[other]));
+    line.used += model_.holdings[other].used;
+    refund(bit(other));
+  }
+  if (line.used == 0) return refund(bit(credit));
+  line.bytes = line.used;
+  model_.add_up(line.device);
+  subject_->charges[credit].shrink_to(line.used);
+  write_down(credit);
+  if (same != bit(credit)) commit(false);
+}
+
+void World::look(Id asker, DeviceIndex device) {
+  settle();
+  referee_.check_available(asker, device, subject_->ledger.available(*subject_->parties[asker], device));
+}
+
+Set World::plan_spill(const Request& request, std::optional<Ticket> ticket, Set candidates, Bytes room) {
+  const auto area_on = [&](DeviceIndex device) {
+    SpillArea area{room};
+    for (const Slot slot : each(candidates)) {
+      const Holding& holding = model_.holdings[slot];
+      if (holding.device == device) area.candidates.push_back({&subject_->charges[slot], holding.bytes});
+    }
+    return area;
+  };
+  Set victims = 0;
+  for (const Charge* victim : subject_->ledger.plan_spill(subject_->ask(request), ticket, area_on))
+    victims |= bit(static_cast<Slot>(victim - subject_->charges.data()));
+  note(victims != 0 ? "spill planned" : "no spill planned", &request);
+  referee_.check_spill(request, victims, candidates, room);
+  return victims;
+}
+
+void World::spill_for(Request request, Set candidates, Bytes room) {
+  settle();
+  request.arrival = ++arrivals_;
+  if (!has_slots_for(request) || try_admit(request)) return;
+  const Set victims = plan_spill(request, std::nullopt, candidates & model_.held(), room);
+  if (victims == 0) return;
+  if (strikes(10)) return refund(victims & dice_->word());  // a copy failed part of the way
+  refund(victims);
+  require(try_admit(request), "whoever is spilled for is granted");
+}
+
+bool World::spill_for_a_head(Set candidates, Bytes room) {
+  settle();
+  const std::set<Ticket> heads = subject_->ledger.queues().heads();
+  if (heads.empty()) return false;
+  const Ticket ticket = *std::next(heads.begin(), static_cast<std::ptrdiff_t>(dice_->below(heads.size())));
+  refund(plan_spill(*std::ranges::find(referee_.waiters(), ticket, &Referee::Waiting::ticket), ticket,
+                    candidates, room));
+  return true;
+}
+
+void World::set_strangers(DeviceIndex device, Bytes bytes) {
+  model_.hardware[device].strangers = bytes;
+  model_.add_up(device);
+  subject_->publish_unmanaged(device);
+}
+
+void World::open_context(Id process, DeviceIndex device, Bytes bytes) {
+  if (!has_slots_for({.options = {{device, bytes}}})) return;
+  const Slot slot = model_.add({process, device, Purpose::overhead, bytes}, 0);
+  subject_->publish_unmanaged(device);
+  subject_->charges[slot] =
+      subject_->ledger.books().post(subject_->parties[process], device, Purpose::overhead, bytes, 0);
+}
+
+void World::reload(const std::function<void(Model&)>& change) {
+  for (const Id group : each(groups & ~model_.present)) model_.members[group] = {};
+  change(model_);
+  for (DeviceIndex device = 0; device < model_.device_count; ++device) model_.add_up(device);
+  referee_.drop_hopeless_options();
+  const std::vector<PartyRef> old_groups = subject_->adopt_limits();
+  settle();
+}
+
+void World::restart() {
+  if (dice_->one_in(2)) commit(true);
+  while (!referee_.waiters().empty()) referee_.remove_waiter(referee_.waiters().back().ticket);
+  subject_.reset();
+  const Image found = read_journal(journal_path_);
+  require(found == committed_, "a restart finds the last commit, and nothing else");
+
+  for (Member& member : model_.members) member.peak = member.since = {};
+  for (DeviceIndex device = 0; device < model_.device_count; ++device) model_.add_up(device);
+  subject_ = std::make_unique<Subject>(model_, journal_path_);
+  for (const Slot slot : each(model_.held())) {
+    const auto& [owner, device, purpose, bytes, used] = model_.holdings[slot];
+    const bool is_measured = purpose == Purpose::overhead;
+    require(is_measured || found[slot] >= bytes, "nothing acknowledged is missing after a restart");
+    Charge& charge = subject_->charges[slot];
+    charge = subject_->ledger.books().post(subject_->parties[owner], device, purpose,
+                                           is_measured ? bytes : found[slot], 0);
+    charge.shrink_to(bytes);  // its holder resumes
+    charge.set_used(used);
+    if (!is_measured) write_down(slot);
+  }
+  commit(false);
+  note("restarted");
+}
+
+void World::stop_faults() {
+  has_faults_ = false;
+  for (DeviceIndex device = 0; device < model_.device_count; ++device) set_strangers(device, 0);
+  settle();
+}
+
+void World::end_step() {
+  if (!strikes(8)) settle();
+  bury();
+  referee_.check_figures(subject_->ledger.books(), subject_->parties);
+  if (!subject_->must_settle) referee_.check_waiters();
+}
+
+}  // namespace gb::sim
