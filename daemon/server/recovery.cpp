@@ -51,12 +51,17 @@ class Recovery {
 
  private:
   bool recall(const journal::Machine& machine) {
+    if (machine.boot_id() != boot_id()) return false;
     for (const pb::Device& then : machine.devices()) {
       for (const auto& [index, now] : service_->devices) {
         if (same_device(decode(then), now.info())) devices_[then.index()] = &service_->devices.at(index);
       }
+      if (!devices_.contains(then.index())) {
+        spdlog::warn("what was device {} ({}) is no longer managed; what was held on it is off the books",
+                     then.index(), printable(then.name()));
+      }
     }
-    return machine.boot_id() == boot_id();
+    return true;
   }
 
   // Under today's indexes, and without the devices that have gone.
@@ -69,12 +74,13 @@ class Recovery {
     return known;
   }
 
-  // The context is set aside again, until the driver is seen to have it.
+  // One context is set aside again, until the driver is seen to have it.
   [[nodiscard]] Grant reservation(const PartyRef& party, const Amounts& amounts) const {
     Grant grant;
     for (const auto& [device, bytes] : by_device(amounts)) {
+      const bool is_first = party->accounts[device].floor == 0 && bytes != 0;
       grant.charges.push_back(books_->post(party, device, Purpose::reservation, bytes, 0));
-      if (const Bytes context = service_->survey.context_bytes(device); context != 0 && bytes != 0)
+      if (const Bytes context = service_->survey.context_bytes(device); context != 0 && is_first)
         grant.contexts.push_back(books_->post(party, device, Purpose::context, context, 0));
     }
     return grant;
@@ -162,7 +168,8 @@ class Recovery {
     const BufferRef buffer = find_in(buffers_, record.buffer());
     Claim claim{.reservation = reservation(session->process->party, record.reservation()),
                 .lease = Users::lease_regardless(session->process->user, {Resource::handles})};
-    if (buffer && record.is_attachment()) {
+    // One with no charge is on no device of ours, and the next daemon must not take it for attached there.
+    if (buffer && record.is_attachment() && buffer->charge.bytes() != 0) {
       claim.attachment = service_->store.pin(buffer);
     } else {
       claim.buffer = buffer;
