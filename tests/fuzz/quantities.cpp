@@ -1,0 +1,85 @@
+// Sizes and times, one to a line. Each is refused in words that are safe to print, or means what floating
+// point says that it means, and can be written and read again.
+#include <charconv>
+#include <cmath>
+#include <map>
+#include <optional>
+
+#include "proto/model/error.hpp"
+#include "proto/model/quantity.hpp"
+#include "proto/model/text.hpp"
+#include "tests/fuzz/targets.hpp"
+
+namespace gb::fuzz {
+namespace {
+
+using Units = std::map<std::string, double>;
+
+Units size_units() {
+  Units units{{"", 1}, {"b", 1}, {"%", 1e4}};
+  double power = 0;
+  for (const std::string prefix : {"k", "m", "g", "t", "p", "e"}) {
+    units[prefix] = units[prefix + "i"] = units[prefix + "ib"] = std::pow(1024, ++power);
+    units[prefix + "b"] = std::pow(1000, power);
+  }
+  return units;
+}
+
+template <class Parse>
+auto attempt(Parse parse, std::string_view text) -> std::optional<decltype(parse(text))> {
+  try {
+    return parse(text);
+  } catch (const Error& error) {
+    require(error.cause() == Cause::invalid, "a bad quantity is refused as such");
+    require(printable(error.what()) == error.what(), "the reason is safe to print");
+    return std::nullopt;
+  }
+}
+
+bool is_near(std::uint64_t value, double expected, double tolerance) {
+  return std::abs(static_cast<double>(value) - expected) <= 2 + expected * tolerance;
+}
+
+void check_meaning(std::string_view text, const Units& units, std::uint64_t value) {
+  text = trim(text);
+  double number = 0;
+  const char* end = std::from_chars(text.begin(), text.end(), number, std::chars_format::fixed).ptr;
+  const auto unit = units.find(lower_case(trim({end, text.end()})));
+  require(unit != units.end(), "only known units are accepted");
+  require(is_near(value, number * unit->second, 1e-12), "a quantity means what it says");
+}
+
+void check_size(std::string_view text) {
+  static const Units units = size_units();
+  const std::optional<Size> size = attempt(parse_size, text);
+  if (!size) return;
+  check_meaning(text, units, size->bytes + size->millionths);
+  require(attempt(parse_limit, text) == size, "a size is a limit");
+  require(size->millionths == 0 || size->of(gib) <= gib, "a share is no more than the whole");
+  const std::optional<Size> again = attempt(parse_size, format_bytes(size->bytes));
+  require(again ? is_near(again->bytes, static_cast<double>(size->bytes), 0.05)
+                : size->bytes > unlimited / 100 * 99,
+          "a size is written to within its last digit");
+}
+
+void check_time(std::string_view text) {
+  static const Units units{{"ms", 1},    {"", 1e3},   {"s", 1e3},  {"m", 6e4},
+                           {"min", 6e4}, {"h", 36e5}, {"d", 864e5}};
+  const std::optional<Millis> time = attempt(parse_time, text);
+  if (!time) return;
+  check_meaning(text, units, *time);
+  require((format_time(*time) == "0s") == (*time == 0), "only no time is written as none");
+}
+
+}  // namespace
+
+void fuzz_quantities(std::string_view input) {
+  for (const std::string_view line : split(input, '\n')) {
+    check_size(line);
+    check_time(line);
+    require(attempt([](std::string_view text) { return parse_count(text, "a count"); }, line) != 0U,
+            "no count is 0");
+  }
+}
+
+}  // namespace gb::fuzz
