@@ -84,9 +84,9 @@ class Mutator {
   }
 
   std::string text(std::string old) {
-    constexpr std::array words{"a", "b", "$", "/", "1001/a", "root/a", "\x1b[2J", "\xe2\x80\xae"};
+    constexpr std::array words{"a", "b", "$", "/", "1001/a", "root/a", "\x1b[2J", "\xc2\x9b"};
     if (one_in(2)) return words.at(below(words.size()));
-    if (one_in(8)) return std::string(250 + below(10), 'x');
+    if (one_in(8)) return old.assign(250 + below(10), 'x');
     const std::size_t at = below(old.size() + 1);
     return old.replace(at, below(2), below(3), static_cast<char>(one_in(2) ? below(4) : below(256)));
   }

@@ -1,4 +1,4 @@
-// Random numbers that are the same for a seed with every compiler and library: SplitMix64.
+// SplitMix64. Unlike <random>'s distributions, it gives the same numbers with every standard library.
 #pragma once
 
 #include <bit>
