@@ -51,9 +51,9 @@ bool Channel::is_ours() const {
   return socket_inode(socket()) == inode_;
 }
 
-bool Channel::has_hung_up() const {
+bool Channel::is_dead() const {
   pollfd entry{.fd = socket(), .events = POLLRDHUP};
-  return poll(&entry, 1, 0) > 0 && is_ours();
+  return !is_ours() || poll(&entry, 1, 0) > 0;
 }
 
 void Channel::lose(const std::string& why) {
@@ -67,7 +67,9 @@ void Channel::write(std::string& frame) {
   for (std::string_view rest = frame; !rest.empty();) {
     const ssize_t count = TEMP_FAILURE_RETRY(::send(socket(), rest.data(), rest.size(), MSG_NOSIGNAL));
     if (count < 0) {
-      broken_ = true;  // but the daemon may have said why it hung up, and reading will tell
+      // The daemon may have said why it hung up, and reading will tell. If it has not hung up, it will now.
+      broken_ = true;
+      shutdown(socket(), SHUT_WR);
       return;
     }
     rest.remove_prefix(count);
@@ -82,6 +84,7 @@ void Channel::read_more(int& cancel_fd, Millis timeout) {
       lose("the daemon has not answered in " + format_time(timeout));
     }
     if (watched[0].revents != 0) break;
+    if (watched[1].revents == 0) continue;
     cancel_fd = -1;
     tell(message::Cancel{});
   }

@@ -74,7 +74,8 @@ class Channel {
   [[nodiscard]] bool is_settled() const { return !broken_ && sent_ == answered_; }
   // False once the program has closed the descriptor.
   [[nodiscard]] bool is_ours() const;
-  [[nodiscard]] bool has_hung_up() const;
+  // That, or the daemon has hung up.
+  [[nodiscard]] bool is_dead() const;
   // The connection's transfer window; it is opened at the first call.
   std::span<std::byte> window();
 

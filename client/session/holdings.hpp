@@ -30,6 +30,15 @@ class Holdings {
     const std::scoped_lock lock(mutex_);
     handles_.erase(handle);
   }
+  // For one that is dropped, when the daemon could not be told.
+  void owe_close(std::uint64_t handle) {
+    const std::scoped_lock lock(mutex_);
+    owed_closes_.push_back(handle);
+  }
+  [[nodiscard]] std::vector<std::uint64_t> take_owed_closes() {
+    const std::scoped_lock lock(mutex_);
+    return std::exchange(owed_closes_, {});
+  }
   [[nodiscard]] bool has_handle(std::uint64_t handle) {
     const std::scoped_lock lock(mutex_);
     return handles_.contains(handle);
@@ -68,6 +77,7 @@ class Holdings {
   std::atomic<std::uint64_t> epoch_ = 0;
   std::array<Bytes, max_devices> credit_{};  // all but the page's net deposits
   std::set<std::uint64_t> handles_;
+  std::vector<std::uint64_t> owed_closes_;
 };
 
 }  // namespace gb

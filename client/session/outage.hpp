@@ -46,8 +46,8 @@ class Retry {
       pollfd cancel{.fd = patience.cancel_fd, .events = POLLIN};
       if (!patience.waits_for_daemon || outage_->is_too_long() || poll(&cancel, 1, pause_ms_) > 0) throw;
       pause_ms_ = std::min(2 * pause_ms_, max_pause_ms);
-    } else if (steady_millis() - began < quick_ms ? ++quick_losses_ > max_quick_losses
-                                                  : patience.timeout != forever) {
+    } else if (const Millis took = steady_millis() - began;
+               took >= patience.timeout || (took < quick_ms && ++quick_losses_ > max_quick_losses)) {
       throw;
     }
     attempt_began_ = steady_millis();

@@ -82,15 +82,18 @@ Session::~Session() {
 
 std::unique_ptr<Channel> Session::connect(message::Welcome& welcome) {
   const std::scoped_lock one_resumes(connecting_);
+  std::unique_ptr<Channel> channel;
   try {
-    auto channel = std::make_unique<Channel>(socket_);
+    channel = std::make_unique<Channel>(socket_);
     welcome = std::move(*channel->ask(hello_, {.timeout = greeting_timeout}));
     if (welcome.adrift) resume(*channel, welcome);
     channel->epoch = holdings_.epoch();
     outage_.note_presence();
     return channel;
   } catch (const Error& error) {
-    if (error.cause() == Cause::no_daemon) outage_.note_absence();
+    // A newcomer does not wait for a daemon that is away; but one that hangs up on it may still be there.
+    const bool is_worth_another_try = hello_.session == 0 && channel && channel->is_dead();
+    if (error.cause() == Cause::no_daemon && !is_worth_another_try) outage_.note_absence();
     throw;
   }
 }
@@ -103,30 +106,40 @@ void Session::resume(Channel& channel, const message::Welcome& welcome) {
   const Mapping old = page_.exchange(Mapping::shared(channel.take_descriptor(), credit_page_bytes));
   holdings_.carry_over(old.as<CreditPage>(), page());
   channel.tell(message::Ring{});
+
+  std::vector<std::uint64_t> strays;
   for (const message::Number& handle : resumed.handles) {
-    if (holdings_.has_handle(handle.value)) continue;
-    ++strays_;
-    (void)channel.ask(message::Close{handle.value}, patience);
+    if (!holdings_.has_handle(handle.value)) strays.push_back(handle.value);
+  }
+  strays_ += strays.size();
+  try {
+    for (; !strays.empty(); strays.pop_back()) (void)channel.ask(message::Close{strays.back()}, patience);
+  } catch (const Error&) {
+    for (const std::uint64_t handle : strays) holdings_.owe_close(handle);
+    throw;
   }
 }
 
 void Session::stay_in_touch() noexcept {
   try {
-    lookout_.emplace([this] { look_for_restart(); });
+    lookout_.emplace([this] { catch_up(); });
   } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): then its next call resumes it
   }
 }
 
-void Session::look_for_restart() noexcept {
-  {
-    const std::scoped_lock lock(mutex_);
-    std::erase_if(idle_, [](const auto& channel) { return channel->has_hung_up(); });
-    if (!idle_.empty()) return;
-  }
+void Session::catch_up() noexcept {
   try {
-    borrow();
+    if (!drop_dead_channels()) borrow();
+    for (const std::uint64_t handle : holdings_.take_owed_closes())
+      send_close(handle, {.timeout = greeting_timeout, .waits_for_daemon = false});
   } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): until the next look
   }
+}
+
+bool Session::drop_dead_channels() {
+  const std::scoped_lock lock(mutex_);
+  std::erase_if(idle_, [](const auto& channel) { return channel->is_dead(); });
+  return !idle_.empty();
 }
 
 void Session::check_not_inherited() const {
@@ -151,19 +164,18 @@ Session::Borrowed Session::borrow() {
 
 void Session::GiveBack::operator()(Channel* channel) const noexcept {
   std::unique_ptr<Channel> owned(channel);
+  if (owned->is_broken()) session->drop_dead_channels();
   const std::scoped_lock lock(session->mutex_);
-  if (owned->is_broken())
-    std::erase_if(session->idle_, [](const auto& other) { return other->has_hung_up(); });
   if (owned->is_settled() && session->idle_.size() < max_idle_channels)
     session->idle_.push_back(std::move(owned));
 }
 
 std::uint64_t Session::remove(const std::string& name) {
-  const std::uint64_t epoch = holdings_.epoch();
+  const std::uint64_t repeats_before = repeats_;
   try {
     return call(message::Remove{name}).value;
   } catch (const Error& error) {
-    const bool was_repeated = holdings_.epoch() != epoch;  // the first attempt may have done it
+    const bool was_repeated = repeats_ != repeats_before;  // the first attempt may have done it
     if (error.cause() != Cause::not_found || !was_repeated) throw;
     return 0;
   }
@@ -173,8 +185,17 @@ void Session::close(std::uint64_t handle) noexcept {
   if (is_inherited()) return;
   try {
     holdings_.drop_handle(handle);
-    (void)ask(message::Close{handle}, {.waits_for_daemon = false});
-  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): then there is nothing of ours to close
+    send_close(handle, {.waits_for_daemon = false});
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): no memory; it goes with the session
+  }
+}
+
+// No handle is given out twice, so one that is closed again does no harm.
+void Session::send_close(std::uint64_t handle, const Patience& patience) {
+  try {
+    (void)ask(message::Close{handle}, patience);
+  } catch (const Error& error) {
+    if (error.cause() != Cause::not_found) holdings_.owe_close(handle);
   }
 }
 

@@ -63,6 +63,7 @@ class Session {
         return verdict;
       } catch (const Error& error) {
         message::count_as_waited(request, retry.pause(error, patience));
+        ++repeats_;
       }
     }
   }
@@ -74,7 +75,7 @@ class Session {
 
   // Returns the pid of a process that still has it, or 0.
   std::uint64_t remove(const std::string& name);
-  // It does not wait for a daemon that is away, which learns of it when the session is resumed.
+  // It does not wait for a daemon that is away, which learns of it later.
   void close(std::uint64_t handle) noexcept;
 
   // Credit, in bytes of cost. These two make no system call unless somebody is waiting.
@@ -89,7 +90,10 @@ class Session {
  private:
   std::unique_ptr<Channel> connect(message::Welcome& welcome);
   void resume(Channel& channel, const message::Welcome& welcome);
-  void look_for_restart() noexcept;
+  void catch_up() noexcept;
+  // False if no idle channel is left.
+  bool drop_dead_channels();
+  void send_close(std::uint64_t handle, const Patience& patience);
   void ring() noexcept;
 
   template <class Request, class Answer>
@@ -109,7 +113,8 @@ class Session {
   Mapping is_own_ = Mapping::wiped_on_fork(1);
   Holdings holdings_;
   Outage outage_;
-  std::atomic<std::uint64_t> strays_ = 0;  // handles that a daemon had, and this side never heard of
+  std::atomic<std::uint64_t> strays_ = 0;   // handles that a daemon had, and this side never heard of
+  std::atomic<std::uint64_t> repeats_ = 0;  // requests that were made again
   std::mutex connecting_;
   std::mutex mutex_;  // for the idle channels
   std::vector<std::unique_ptr<Channel>> idle_;
