@@ -73,9 +73,9 @@ Event Context::start_transfer(cl_mem memory, Bytes offset, bool write, std::span
         clEnqueueReadBuffer(queue(), memory, CL_FALSE, offset, bytes.size(), bytes.data(), 0, nullptr, &raw),
         "clEnqueueReadBuffer");
   }
-  Event event(raw);
-  check(clFlush(queue()), "clFlush");
-  return event;
+  // The transfer is under way whatever this says, and waiting for it flushes again and gives its outcome.
+  (void)clFlush(queue());
+  return Event(raw);
 }
 
 void Context::read(cl_mem memory, Bytes offset, std::span<std::byte> to) const {
@@ -99,7 +99,10 @@ void Context::launch(const Kernel& kernel, std::size_t items) const {
         "clEnqueueNDRangeKernel");
   const Event event(raw);
   check(clFinish(queue()), "clFinish");
-  check(query<cl_int>(clGetEventInfo, raw, CL_EVENT_COMMAND_EXECUTION_STATUS), "a kernel");
+  cl_int outcome = CL_COMPLETE;
+  check(clGetEventInfo(raw, CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof outcome, &outcome, nullptr),
+        "clGetEventInfo");
+  check(outcome, "a kernel");
 }
 
 }  // namespace gb::cl

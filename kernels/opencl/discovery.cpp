@@ -5,9 +5,37 @@
 #include "proto/model/error.hpp"
 
 namespace gb::cl {
+namespace {
+
+bool is_shortage(cl_int status) {
+  return status == CL_OUT_OF_HOST_MEMORY || status == CL_OUT_OF_RESOURCES;
+}
+
+// A driver may not know an answer. But one that runs short while giving it must not be taken for that: the
+// device would go by another identity, in which neither the journal nor the hooks would know it.
+cl_int unless_short(cl_int status, const char* call) {
+  if (is_shortage(status)) check(status, call);
+  return status;
+}
+
+// A platform that cannot list its devices is passed over, since it may be a broken one that nobody uses;
+// but not at its first failure, since what is held on its devices is then forgotten.
+cl_int list_devices(cl_platform_id platform, cl_device_type type, cl_uint room, cl_device_id* ids,
+                    cl_uint* count) {
+  const cl_int status = clGetDeviceIDs(platform, type, room, ids, count);
+  return is_shortage(status) ? clGetDeviceIDs(platform, type, room, ids, count) : status;
+}
+
+constexpr Queries queries{
+    [](auto... arguments) { return unless_short(clGetPlatformInfo(arguments...), "clGetPlatformInfo"); },
+    list_devices,
+    [](auto... arguments) { return unless_short(clGetDeviceInfo(arguments...), "clGetDeviceInfo"); }};
+
+}  // namespace
 
 Discovery discover() {
-  const auto platforms = query_ids<cl_platform_id>(clGetPlatformIDs);
+  const auto platforms = query_ids<cl_platform_id>(
+      [](auto... arguments) { return unless_short(clGetPlatformIDs(arguments...), "clGetPlatformIDs"); });
   if (platforms.empty()) {
     throw Error(
         Cause::driver,
@@ -16,8 +44,7 @@ Discovery discover() {
   }
   std::vector<FoundDevice> found;
   for (cl_platform_id platform : platforms) {
-    std::ranges::move(devices_of({clGetPlatformInfo, clGetDeviceIDs, clGetDeviceInfo}, platform),
-                      std::back_inserter(found));
+    std::ranges::move(devices_of(queries, platform), std::back_inserter(found));
   }
   if (found.empty()) {
     throw Error(Cause::driver,
