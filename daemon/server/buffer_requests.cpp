@@ -65,6 +65,7 @@ void reply_with_handle(const Call& call, const BufferRef& buffer, Lease lease, b
   claim.set_size_bytes(buffer->size);
   claim.set_existed(existed);
   call.reply(reply);
+  if (call.was_cut_off() && !existed) call.service().store.remove(buffer);
 }
 
 void check_reusable(const Buffer& buffer, const pb::Allocate& request, const Ask& ask) {

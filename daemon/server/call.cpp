@@ -62,6 +62,7 @@ void Call::reply(pb::Reply& reply, Enclosure enclosure) const {
   reply.set_id(id_);
   if (!service_->journal.fault()) service_->journal.try_commit();  // rewriting is for grants and rounds
   connection_->send(reply, std::move(enclosure));
+  if (was_cut_off() && reply.has_claim()) connection_->state().session->claims.erase(reply.claim().handle());
 }
 
 void Call::done() const {
@@ -156,7 +157,9 @@ Ask Call::ask(const pb::Demand& demand, const Job& job, PartyRef party, Purpose 
       continue;
     }
     const Bytes size = decode(demand.size()).of(service_->policy.devices.at(device).budget);
-    const bool brings_context = purpose == Purpose::reservation && size != 0;
+    // A party that has a floor there has had its context set aside already.
+    const bool brings_context =
+        purpose == Purpose::reservation && size != 0 && ask.party->accounts[device].floor == 0;
     ask.options.push_back({device, size, brings_context ? service_->survey.context_bytes(device) : 0});
   }
   if (ask.options.empty()) throw service_->devices.at(*wanted.begin()).failure();

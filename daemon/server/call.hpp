@@ -23,7 +23,11 @@ class Call {
   [[nodiscard]] Claim& claim(std::uint64_t handle) const;
   void check_wanted() const;
 
+  // A handle that cannot be sent is closed.
   void reply(pb::Reply& reply, Enclosure enclosure = {}) const;
+  // Right after a reply: it could not be sent. The client will ask again, so what it was granted must be
+  // undone.
+  [[nodiscard]] bool was_cut_off() const { return !connection_->is_open(); }
   void done() const;
   void number(std::uint64_t value, Enclosure enclosure = {}) const;
   void fail(const std::exception_ptr& error) const;

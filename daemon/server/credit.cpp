@@ -42,7 +42,8 @@ Credit::~Credit() {
 Fd Credit::lend() {
   // Opened anew, since a lock belongs to an open file and a duplicate would share ours.
   Fd lent(open(("/proc/self/fd/" + std::to_string(file_.get())).c_str(), O_RDWR | O_CLOEXEC));
-  if (!lent || flock(lent.get(), LOCK_EX | LOCK_NB) != 0) throw_errno("cannot share a credit page");
+  if (!lent || flock(file_.get(), LOCK_UN) != 0 || flock(lent.get(), LOCK_EX | LOCK_NB) != 0)
+    throw_errno("cannot share a credit page");
   is_lent_ = true;
   return lent;
 }

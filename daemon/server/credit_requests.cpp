@@ -25,10 +25,12 @@ void add_credit(const Call& call, Grant grant) {
     if (std::optional<Grant> extra = service.ledger.try_admit(more))
       surplus = std::move(extra->charges.front());
   }
+  const Bytes cost = spent.bytes();
   credit.grant(std::move(spent), std::move(surplus));
   pb::Reply reply;
   reply.mutable_claim()->set_device(device);
   call.reply(reply);
+  if (call.was_cut_off()) credit.reduce_to(device, credit.granted(device) - cost);
 }
 
 Task<> spend_when_there_is_room(Call call, Ask ask, pb::Demand demand) {
@@ -72,6 +74,7 @@ void spend(const Call& call, const pb::Spend& request) {
 
 void ring(const Call& call) {
   Credit& credit = *call.holder().credit;
+  call.holder().is_inherited = false;  // this is how a holder says that it has the page
   for (const DeviceIndex device : credit.devices()) credit.take_back(device);
   call.service().admission.settle();
   call.done();

@@ -25,8 +25,10 @@ std::uint64_t unused_handle() {
 bool is_gone(const Session& session) {
   Process& process = *session.process;
   if (process.pidfd && has_ended(process.pidfd->native_handle())) return true;
-  if (session.is_restored) return !process.pidfd && !find_process(process.pid, process.start_ticks);
-  if (!session.credit || session.is_foundling) return session.connections.empty();
+  if (session.is_foundling) return session.connections.empty();
+  if (!session.credit || session.is_inherited) {  // there is no page to go by
+    return !process.pidfd && session.connections.empty() && !find_process(process.pid, process.start_ticks);
+  }
   // A dying process drops the page before the driver has its memory back; its pidfd tells when.
   return session.credit->was_unmapped() && !(process.pidfd && is_exiting(process.pid));
 }
@@ -69,12 +71,11 @@ void Holders::greet(Connection& connection, const pb::Hello& hello) {
       lease = users_->lease(connection.user(), {Resource::descriptors});
     session =
         add(is_foundling ? hello.session() : random_id(), process_of(connection, hello), std::move(lease));
-    session->is_foundling = is_foundling;
+    session->is_announced = session->is_inherited = session->is_foundling = is_foundling;
     if (is_foundling) session->next_handle = unused_handle();
     write_down(*session);
   }
   detached_.erase(session);
-  session->is_restored = false;
   session->connections.insert(&connection);
   connection.state().session = session;
 }
@@ -100,7 +101,7 @@ SessionRef Holders::restore(const journal::Session& record, JobRef job) {
   Lease lease;
   if (process->party) lease = Users::lease_regardless(process->user, {Resource::descriptors});
   SessionRef session = add(record.id(), std::move(process), std::move(lease));
-  session->is_restored = true;
+  session->is_announced = session->is_inherited = true;
   session->is_foundling = record.is_foundling();
   session->next_handle = unused_handle();
   write_down(*session);
@@ -196,7 +197,8 @@ void Holders::open_account(const std::shared_ptr<Process>& process) {
 
 void Holders::watch(const std::shared_ptr<Process>& process, Fd pidfd) {
   if (!pidfd) return;
-  process->pidfd = std::make_unique<Descriptor>(*io_, pidfd.release());
+  process->pidfd = std::make_unique<Descriptor>(*io_, pidfd.get());
+  pidfd.release();
   await_death(process);
 }
 
@@ -236,6 +238,7 @@ void Holders::detach(Connection& connection) {
   if (!session || !session->process) return;
   session->connections.erase(&connection);
   if (!session->connections.empty()) return;
+  if (!session->is_announced) return end(session);
   detached_.insert(session);
   end_if_gone({session});
 }
@@ -301,8 +304,8 @@ void Holders::reap(const Job& job) {
 void Holders::look_for_execs() {
   std::vector<SessionRef> unmapped;
   for (const auto& [id, session] : sessions_) {
-    const bool is_unwatched = session->is_restored && !session->process->pidfd;
-    if (is_unwatched || (session->credit && session->credit->was_unmapped())) unmapped.push_back(session);
+    if (!session->process->pidfd || (session->credit && session->credit->was_unmapped()))
+      unmapped.push_back(session);
   }
   end_if_gone(std::move(unmapped));
 }

@@ -45,10 +45,14 @@ struct Session {
   std::uint64_t next_handle = 1;
   std::set<Connection*> connections;
   Journal::Entry entry;
-  bool is_restored = false;   // from the journal, and not heard from since
-  bool is_foundling = false;  // from before this daemon, yet not in the journal, and not resumed
+  bool is_announced = false;  // its id has been sent; without that, nobody can come back to it
+  bool is_inherited = false;  // from an earlier daemon, and not yet known to have this one's page
+  bool is_foundling = false;  // inherited, yet not in the journal, and it has not said what it holds
 
-  [[nodiscard]] bool is_adrift() const { return credit && !credit->is_lent(); }
+  // Its holder is on an earlier daemon's page. That is so again if the new one was dropped on the way.
+  [[nodiscard]] bool is_adrift() const {
+    return is_inherited && credit && (!credit->is_lent() || credit->was_unmapped());
+  }
 };
 using SessionRef = std::shared_ptr<Session>;
 

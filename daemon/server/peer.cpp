@@ -66,11 +66,10 @@ Peer Peer::of(int socket) {
     throw_errno("cannot identify a client");
   Peer peer{.pid = static_cast<std::uint32_t>(credentials.pid), .uid = credentials.uid};
   size = 0;
-  if (getsockopt(socket, SOL_SOCKET, SO_PEERGROUPS, nullptr, &size) != 0 && errno == ERANGE) {
+  while (getsockopt(socket, SOL_SOCKET, SO_PEERGROUPS, peer.gids.data(), &size) != 0 &&
+         errno != ENOPROTOOPT) {
+    if (errno != ERANGE) throw_errno("cannot read a client's groups");
     peer.gids.resize(size / sizeof(gid_t));
-    if (getsockopt(socket, SOL_SOCKET, SO_PEERGROUPS, peer.gids.data(), &size) != 0) {
-      throw_errno("cannot read a client's groups");
-    }
   }
   if (!peer.is_in(credentials.gid)) peer.gids.push_back(credentials.gid);
   return peer;
@@ -127,7 +126,9 @@ std::uint64_t start_ticks_of(std::uint32_t pid) {
 }
 
 std::string boot_id() {
-  return std::string(trim(proc_file("sys/kernel/random", "boot_id")));
+  const std::optional<std::string> id = read_file("/proc/sys/kernel/random/boot_id", 64);
+  if (!id && errno != ENOENT && errno != EACCES) throw_errno("cannot read the boot's id");
+  return std::string(trim(id.value_or("")));
 }
 
 std::string command_of(std::uint32_t pid) {

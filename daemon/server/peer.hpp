@@ -32,6 +32,7 @@ bool is_exiting(std::uint32_t pid);
 
 // With the boot's id and the pid, this names one process for ever. 0 if it is not known.
 std::uint64_t start_ticks_of(std::uint32_t pid);
+// Empty if /proc hides it. Other failures throw: a journal of another boot is thrown away.
 std::string boot_id();
 
 // Printable, and empty if it is not known.

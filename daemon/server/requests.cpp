@@ -48,6 +48,7 @@ void greet(const Call& call, const pb::Hello& hello) {
   }
   connection.state().greeted = true;
   call.reply(reply, std::move(page));
+  if (connection.state().session && !call.was_cut_off()) call.session().is_announced = true;
 }
 
 // The reply waits until the driver has the session's buffers back.

@@ -30,6 +30,13 @@ sigset_t handled_signals() {
   return signals;
 }
 
+int open_signals() {
+  const sigset_t handled = handled_signals();
+  const int descriptor = signalfd(-1, &handled, SFD_CLOEXEC | SFD_NONBLOCK);
+  if (descriptor < 0) throw_errno("cannot listen for signals");
+  return descriptor;
+}
+
 // A daemon for one command has nobody to leave a journal to.
 std::string journal_path(const CommandLine& command_line, const Settings& settings,
                          const Listener& listener) {
@@ -60,6 +67,7 @@ class Server {
 
  private:
   Task<> live() {
+    Descriptor signals(io_, open_signals());
     const std::string journal = journal_path(*command_line_, service_.policy.settings, *listener_);
     if (!journal.empty() && !service_.policy.settings.state_dir.empty())
       journal_lock_.emplace(journal, "--state-dir");
@@ -77,7 +85,7 @@ class Server {
     spawn(io_, make_rounds());
     spawn(io_, reassure_watchdog());
     if (command_line_->lifeline >= 0) spawn(io_, follow_lifeline());
-    co_await obey_signals();
+    co_await obey(signals);
   }
 
   Task<> reassure_watchdog() {
@@ -118,9 +126,7 @@ class Server {
     }
   }
 
-  Task<> obey_signals() {
-    const sigset_t handled = handled_signals();
-    Descriptor signals(io_, signalfd(-1, &handled, SFD_CLOEXEC | SFD_NONBLOCK));
+  Task<> obey(Descriptor& signals) {
     while (true) {
       signalfd_siginfo signal{};
       if (read(signals.native_handle(), &signal, sizeof signal) != sizeof signal) {

@@ -12,14 +12,18 @@ namespace {
 
 constexpr std::size_t max_cached_names = 65536;
 
+std::uint64_t descriptor_limit() {
+  static const std::uint64_t count = [] {
+    rlimit limit{};
+    return getrlimit(RLIMIT_NOFILE, &limit) == 0 ? limit.rlim_cur : unlimited;
+  }();
+  return count;
+}
+
 // However it is configured, one user never gets all of the daemon's descriptors.
 std::uint64_t bound_of(const Bounds& bounds, Resource resource) {
-  static const std::uint64_t descriptor_share = [] {
-    rlimit limit{};
-    return getrlimit(RLIMIT_NOFILE, &limit) == 0 ? limit.rlim_cur / 4 * 3 : unlimited;
-  }();
   const std::uint64_t bound = bounds.at(static_cast<std::size_t>(resource));
-  return resource == Resource::descriptors ? std::min(bound, descriptor_share) : bound;
+  return resource == Resource::descriptors ? std::min(bound, descriptor_limit() / 4 * 3) : bound;
 }
 
 }  // namespace
@@ -47,8 +51,20 @@ Lease Users::lease(const UserRef& user, const std::vector<Resource>& resources) 
                   fmt::format("user {0} has too many {1}: the daemon's bound is {2} (bounds.{1})",
                               user->name(), resource_names.at(i), bound));
     }
+    if (resource == Resource::descriptors) check_descriptors_to_spare();
   }
   return lease_regardless(user, resources);
+}
+
+// The rest are for the journal, /proc, the drivers and the watchdog.
+void Users::check_descriptors_to_spare() const {
+  std::uint64_t leased = 0;
+  for (const auto& [uid, user] : users_)
+    leased += user.lock()->in_use.at(static_cast<std::size_t>(Resource::descriptors));
+  if (leased < descriptor_limit() / 8 * 7) return;
+  throw Error(Cause::exhausted,
+              fmt::format("the daemon has no descriptors to spare: its limit is {} (LimitNOFILE)",
+                          descriptor_limit()));
 }
 
 bool Users::has_plenty(const User& user, Resource resource) const {

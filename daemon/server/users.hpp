@@ -67,6 +67,7 @@ class Users {
 
  private:
   void apply_policy(User& user);
+  void check_descriptors_to_spare() const;
 
   Books* books_;
   const Policy* policy_;

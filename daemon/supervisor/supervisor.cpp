@@ -6,6 +6,7 @@
 #include <charconv>
 #include <chrono>
 #include <cstdlib>
+#include <thread>
 
 #include "proto/model/error.hpp"
 #include "proto/wire/address.hpp"
@@ -29,6 +30,19 @@ std::string new_deposit_name() {
   static const auto born = std::chrono::steady_clock::now().time_since_epoch().count();
   static std::atomic<std::uint64_t> count = 0;
   return std::string(deposit_prefix) + std::to_string(born) + "-" + std::to_string(++count);
+}
+
+// A message takes a socket of its own, and so fails for as long as descriptors are short. Giving up at once
+// would lose a buffer at the next restart, or leave systemd with memory that the ledger has refunded.
+template <class Send>
+bool insist(Send send) {
+  constexpr int max_attempts = 100;
+  for (int attempt = 1;; ++attempt) {
+    const int result = send();
+    const bool may_pass = result == -EMFILE || result == -ENFILE || result == -ENOMEM || result == -ENOBUFS;
+    if (!may_pass || attempt == max_attempts) return result > 0;
+    std::this_thread::sleep_for(std::chrono::milliseconds(20));
+  }
 }
 
 }  // namespace
@@ -64,10 +78,9 @@ void Supervisor::notify(const std::string& state) {
 Supervisor::Deposit Supervisor::deposit(const Fd& descriptor) {
   std::string name = new_deposit_name();
   const int number = descriptor.get();
-  if (--room_ >= 0 &&
-      sd_pid_notify_with_fds(0, 0, ("FDSTORE=1\nFDPOLL=0\nFDNAME=" + name).c_str(), &number, 1) > 0) {
+  const std::string message = "FDSTORE=1\nFDPOLL=0\nFDNAME=" + name;
+  if (--room_ >= 0 && insist([&] { return sd_pid_notify_with_fds(0, 0, message.c_str(), &number, 1); }))
     return own(std::move(name));
-  }
   ++room_;
   return nullptr;
 }
@@ -76,8 +89,9 @@ Supervisor::Deposit Supervisor::own(std::string name) {
   return {new std::string(std::move(name)), [this](const std::string* raw) {
             const std::unique_ptr<const std::string> owned(raw);
             if (bequeathed_) return;
-            notify("FDSTOREREMOVE=1\nFDNAME=" + *owned);
-            sd_notify_barrier(0, withdrawal_timeout_us);
+            const std::string message = "FDSTOREREMOVE=1\nFDNAME=" + *owned;
+            if (insist([&] { return sd_notify(0, message.c_str()); }))
+              insist([] { return sd_notify_barrier(0, withdrawal_timeout_us); });
             ++room_;
           }};
 }

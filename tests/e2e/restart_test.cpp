@@ -116,6 +116,17 @@ TEST_P(Restart, WhatEndedOrWasLetGoMeanwhileIsOffTheBooks) {
   EXPECT_TRUE(becomes_empty());
 }
 
+TEST_P(Restart, AProgramThatHasClosedItsDescriptorsStillComesBackByItself) {
+  start_daemon();
+  Child program = holder();
+  program.ask("declare 30M");
+  program.ask("close-descriptors");
+  stop_daemon(GetParam());
+  program.ask("drop");
+  start_daemon();
+  EXPECT_TRUE(becomes_empty());
+}
+
 TEST_P(Restart, HoldingsStandUnderALowerBudgetAndAGroupsLimitStillApplies) {
   if (!allow_other_users()) GTEST_SKIP() << "needs root";
   start_daemon();
@@ -142,6 +153,24 @@ TEST_P(Restart, AHolderIsCountedOnItsOwnDeviceWhenTheNumbersChange) {
   EXPECT_EQ(device(0).used_bytes(), 0);
   EXPECT_THAT(owner.ask("declare 2M 0 0"), HasSubstr("numbers the devices differently"));
   EXPECT_EQ(device(1).used_bytes(), 100 * mib);
+}
+
+using HungDaemon = Lab;
+
+TEST_F(HungDaemon, AGoodbyeThatItNeverAnsweredIsSaidToTheNext) {
+  launch.environment["GPUBUDGET_RECONNECT"] = "5m";
+  start_daemon();
+  Child program = holder();
+  program.ask("declare 30M");
+  daemon().signal(SIGSTOP);
+  program.say("drop\ndisconnect");
+  program.hear();
+  std::this_thread::sleep_for(std::chrono::milliseconds(1500));  // too slow a loss to count as a quick one
+  daemon().signal(SIGKILL);
+  stop_daemon(SIGKILL);
+  start_daemon();
+  EXPECT_EQ(program.hear(), "ok");
+  EXPECT_EQ(used(), 0);
 }
 
 class JournalFile : public Lab {
