@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <functional>
 #include <iostream>
 #include <map>
@@ -43,9 +44,9 @@ class Arguments {
 using Commands = std::map<std::string, std::function<std::string(Arguments&)>>;
 
 // Unbuffered, so that a line meant for whoever comes after a fork or an exec is still there for them.
-inline bool read_line(std::string& line) {
+inline bool read_line(std::string& line, int from = STDIN_FILENO) {
   line.clear();
-  for (char c = 0; read(STDIN_FILENO, &c, 1) == 1; line += c) {
+  for (char c = 0; read(from, &c, 1) == 1; line += c) {
     if (c == '\n') return true;
   }
   return false;
@@ -85,6 +86,20 @@ inline int obey(Commands commands) {
     int status = 0;
     wait(&status);
     return status == 0 ? "ok" : "error: the child died";
+  };
+  // The child carries the command out, answers, and keeps what it got until it is killed.
+  commands["in-idle-child"] = [&](Arguments& arguments) -> std::string {
+    std::array<int, 2> ends{};
+    if (pipe(ends.data()) != 0) return "error: pipe failed";
+    if (fork() == 0) {
+      const std::string line = carry_out(arguments.rest()) + "\n";
+      _exit(write(ends[1], line.data(), line.size()) < 0 ? 1 : pause());
+    }
+    close(ends[1]);
+    std::string line;
+    const bool has_answered = read_line(line, ends[0]);
+    close(ends[0]);
+    return has_answered ? line : "error: the child died";
   };
   // A child that does nothing, and so keeps a copy of every descriptor. Answers with its pid.
   commands["fork-idle"] = [](Arguments&) {
