@@ -23,13 +23,18 @@ class Outage {
     Millis none = forever;
     began_.compare_exchange_strong(none, steady_millis());
   }
-  void note_presence() { began_ = forever; }
+  void note_presence() {
+    began_ = forever;
+    ++sightings_;
+  }
 
   [[nodiscard]] bool is_on() const { return began_ != forever; }
   [[nodiscard]] bool is_too_long() const { return steady_millis() >= saturating_add(began_, allowed_); }
+  [[nodiscard]] std::uint64_t sightings() const { return sightings_; }
 
  private:
   Millis allowed_ = 0;
+  std::atomic<std::uint64_t> sightings_ = 0;
   std::atomic<Millis> began_ = forever;
 };
 
@@ -47,7 +52,7 @@ class Retry {
       if (!patience.waits_for_daemon || outage_->is_too_long() || poll(&cancel, 1, pause_ms_) > 0) throw;
       pause_ms_ = std::min(2 * pause_ms_, max_pause_ms);
     } else if (const Millis took = steady_millis() - began;
-               took >= patience.timeout || (took < quick_ms && ++quick_losses_ > max_quick_losses)) {
+               took >= patience.timeout || (took < quick_ms && is_one_loss_too_many())) {
       throw;
     }
     attempt_began_ = steady_millis();
@@ -60,7 +65,14 @@ class Retry {
   static constexpr Millis quick_ms = 1000;
   static constexpr int max_quick_losses = 4;
 
+  // One death breaks every connection in the pool, and counts once.
+  bool is_one_loss_too_many() {
+    const std::uint64_t sightings = outage_->sightings();
+    return std::exchange(sightings_counted_, sightings) != sightings && ++quick_losses_ > max_quick_losses;
+  }
+
   const Outage* outage_;
+  std::uint64_t sightings_counted_ = 0;
   Millis attempt_began_ = steady_millis();
   int pause_ms_ = 2;
   int quick_losses_ = 0;

@@ -91,9 +91,13 @@ std::unique_ptr<Channel> Session::connect(message::Welcome& welcome) {
     outage_.note_presence();
     return channel;
   } catch (const Error& error) {
+    if (error.cause() != Cause::no_daemon) throw;
     // A newcomer does not wait for a daemon that is away; but one that hangs up on it may still be there.
-    const bool is_worth_another_try = hello_.session == 0 && channel && channel->is_dead();
-    if (error.cause() == Cause::no_daemon && !is_worth_another_try) outage_.note_absence();
+    if (hello_.session == 0 && channel && channel->is_dead()) {
+      outage_.note_presence();
+    } else {
+      outage_.note_absence();
+    }
     throw;
   }
 }
