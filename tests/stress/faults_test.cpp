@@ -253,9 +253,13 @@ TEST_F(RestartFaults, InTheLibraryForgetNothing) {
   Child resumer = sabotaged([&] { return settler(); });
   const std::string before = books();
   for_each_call([&] {
+    resumer.signal(SIGSTOP);  // or it might resume by itself before the count begins
     stop_daemon(SIGKILL);
     start_service();
-    attempt([&] { return resume(resumer); });
+    attempt([&] {
+      resumer.signal(SIGCONT);
+      return resume(resumer);
+    });
     expect_nothing_forgotten(resumer, before, 84 * mib);
   });
 }

@@ -174,7 +174,8 @@ TEST_F(Load, MemoryDescriptorsAndTheJournalStayFlat) {
   const std::array<Footprint, 2> footprints{{{daemon().pid()}, {getpid()}}};
   operate(operations);
   for (const Footprint& before : footprints) {
-    EXPECT_TRUE(eventually([&] { return descriptors_of(before.pid) <= before.descriptors; }));
+    // The library's lookout makes a second connection if it ever finds the first in use.
+    EXPECT_TRUE(eventually([&] { return descriptors_of(before.pid) <= before.descriptors + 1; }));
     const Footprint after{before.pid};
     std::cout << (before.pid == getpid() ? "client: " : "daemon: ") << before.memory_bytes / kib << " to "
               << after.memory_bytes / kib << " KiB, " << before.descriptors << " to " << after.descriptors

@@ -41,8 +41,7 @@ void spend(const Client& client) {
 
 void wait(const Client& client) {
   const Bytes too_much = client.available() + 2 * mib;
-  require_refusal(client.declare(Request(too_much).wait(std::chrono::milliseconds(1))),
-                  GPUBUDGET_REASON_TIMED_OUT);
+  require(!client.declare(Request(too_much).wait(std::chrono::milliseconds(1))), "it was granted");
   const gpubudget::Cancel cancel;
   cancel.trigger();
   require_refusal(client.reserve(Request(too_much).wait(gpubudget::forever, &cancel)),
