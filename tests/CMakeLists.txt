@@ -13,6 +13,8 @@ function(add_suite name)
   cmake_parse_arguments(PARSE_ARGV 1 suite "" "" "SOURCES;LIBRARIES")
   add_executable(${name} ${suite_SOURCES})
   target_link_libraries(${name} PRIVATE test_support ${suite_LIBRARIES})
+  # Optimizing a suite takes longer than running it.
+  target_compile_options(${name} PRIVATE -O0)
   gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 300 LABELS ${name})
 endfunction()
 

@@ -40,7 +40,7 @@ int alloc(const std::string& socket, const AllocOptions& options) {
                             .spillable = options.spillable};
   if (options.share) share_with(*options.share, request);
 
-  Session session(socket, message::Role::library);
+  Session session(socket, message::Role::holder);
   if (request.lifetime == message::Lifetime::job && !session.welcome().warning.empty()) {
     throw Error(Cause::invalid, "--lifetime job: " + session.welcome().warning);
   }

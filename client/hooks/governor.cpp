@@ -74,7 +74,7 @@ Governor* Governor::create() noexcept {
 Governor::Governor() {
   if (!environment(disable_variable).empty()) return;
   try {
-    session_ = std::make_unique<Session>("", message::Role::hooks);
+    session_ = std::make_unique<Session>("", message::Role::holder);
     session_->stay_in_touch();
     if (session_->welcome().tally) tally_ = &session_->page().tally;
     if (!session_->welcome().warning.empty())

@@ -11,7 +11,7 @@ gpubudget_status gpubudget_connect(const char* socket_path, gpubudget_client** c
       if (!session->is_inherited()) delete session;
     };
     out = new gpubudget_client{
-        {new Session(socket_path != nullptr ? socket_path : "", message::Role::library), destroy}};
+        {new Session(socket_path != nullptr ? socket_path : "", message::Role::holder), destroy}};
     out->session->stay_in_touch();
   });
 }

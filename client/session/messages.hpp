@@ -107,7 +107,7 @@ struct WithOne {
   static auto fields(auto& m) { return std::tie(m.value); }
 };
 
-enum class Role : std::uint8_t { observer, launcher, library, hooks };
+enum class Role : std::uint8_t { observer, launcher, holder };
 
 struct Hello : Request<2, Welcome> {
   Role role = Role::observer;

@@ -64,7 +64,7 @@ Session::Session(const std::string& socket, message::Role role, std::optional<st
       retry.pause(error, {.waits_for_daemon = !hello_.job_token.empty()});  // a job shows that there was one
     }
   }
-  if (role >= message::Role::library) page_ = Mapping::shared(channel->take_descriptor(), credit_page_bytes);
+  if (role == message::Role::holder) page_ = Mapping::shared(channel->take_descriptor(), credit_page_bytes);
   hello_.session = welcome_.session;
   for (const DeviceInfo& device : welcome_.devices) devices_.at(device.index) = &device;
   idle_.push_back(std::move(channel));

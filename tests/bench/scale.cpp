@@ -99,7 +99,7 @@ class Crowd {
 
   // For each holder, if the work is of a kind that must grow with them.
   Seconds time(bool grows, const std::function<void(Session&)>& work) {
-    Session session(daemon.socket(), message::Role::library);
+    Session session(daemon.socket(), message::Role::holder);
     return median_of(51, [&] { return time_of([&] { work(session); }); }) / (grows ? size_ : 1);
   }
 

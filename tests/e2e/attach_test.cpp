@@ -129,7 +129,7 @@ TEST_F(Attaching, AClientThatTruncatesScribblesOnOrAbandonsItsWindowHarmsOnlyIts
   const gpubudget::Buffer bystander = gpubudget::Client(socket()).create(data.size()).value();
   for (int round = 0; round < 4; ++round) {
     Channel channel(socket());
-    (void)channel.ask(message::Hello{.role = message::Role::library});
+    (void)channel.ask(message::Hello{.role = message::Role::holder});
     const Mapping page = Mapping::shared(channel.take_descriptor(), credit_page_bytes);
     const std::uint64_t handle = channel.ask(message::Allocate{.demand = {.size = {16 * mib}}})->handle;
     (void)channel.ask(message::OpenWindow{});

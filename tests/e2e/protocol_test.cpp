@@ -42,7 +42,7 @@ TEST_F(Protocol, RubbishCostsOnlyItsOwnConnection) {
   }
   for (std::uint64_t seed = 0; seed < 200; ++seed) {
     Channel channel(socket());
-    (void)channel.ask(message::Hello{.role = Role::library});
+    (void)channel.ask(message::Hello{.role = Role::holder});
     send_raw(channel, std::string("\x0c\0\0\0", 4) + noise(12, seed));
   }
   EXPECT_EQ(bystander.ask("available"), "90M");
@@ -50,9 +50,9 @@ TEST_F(Protocol, RubbishCostsOnlyItsOwnConnection) {
 
 TEST_F(Protocol, AnUnknownRequestOrABadHandleIsAnErrorAndTheConnectionGoesOn) {
   start_daemon();
-  Session owner(socket(), Role::library);
+  Session owner(socket(), Role::holder);
   const message::Claim buffer = owner.call(message::Allocate{.demand = {.size = {2 * mib}}});
-  Session session(socket(), Role::library);
+  Session session(socket(), Role::holder);
   EXPECT_THAT([&] { session.call(message::Bare<999, message::Done>{}); },
               throws(Cause::unsupported, "does not know"));
   EXPECT_THAT([&] { session.call(message::Close{buffer.handle}); },
@@ -88,7 +88,7 @@ TEST_F(Protocol, ScribblingOnTheCreditPageReturnsNoMoreThanWasGranted) {
   start_daemon();
   Child bystander = holder();
   bystander.ask("declare 30M");
-  Session session(socket(), Role::library);
+  Session session(socket(), Role::holder);
   session.call(message::Spend{.demand = {.size = {10 * mib}}});
   std::memset(static_cast<void*>(&session.page()), 0xff, sizeof(CreditPage));
   EXPECT_EQ(used(), 30 * mib);
@@ -120,7 +120,7 @@ TEST_F(Protocol, DescriptorsThatAreLeftUnreadCountAgainstTheirUser) {
   start_configured("budget = '100M'\n[bounds]\ndescriptors = 12");
   {
     Channel channel(socket());
-    (void)channel.ask(message::Hello{.role = Role::library});
+    (void)channel.ask(message::Hello{.role = Role::holder});
     const Mapping page = Mapping::shared(channel.take_descriptor(), credit_page_bytes);
     EXPECT_TRUE(eventually([&] {
       for (int i = 0; i < 4; ++i) channel.send(message::OpenWindow{});

@@ -150,7 +150,7 @@ std::uint64_t make_mixed_requests(const std::string& socket, const gpubudget::Cl
 
   Session launcher(socket, message::Role::launcher);
   const message::JobOpened job = launcher.call(message::OpenJob{.command = name});
-  Session(socket, message::Role::hooks, job.token).call(message::Spend{.demand = {.size = {2 * mib}}});
+  Session(socket, message::Role::holder, job.token).call(message::Spend{.demand = {.size = {2 * mib}}});
   launcher.call(message::Summarize{});
   launcher.call(message::Report{});
   return cheap_rounds * 4 + 20;

@@ -76,7 +76,7 @@ void launch() {
   Session launcher("", message::Role::launcher);
   const message::JobOpened job = launcher.call(message::OpenJob{
       .command = "tour", .limit = Size{4 * mib}, .reserve = message::Demand{.size = {4 * mib}}});
-  Session hooks("", message::Role::hooks, job.token);
+  Session hooks("", message::Role::holder, job.token);
   require(!hooks.ask(message::Spend{.demand = {.size = {6 * mib}}}), "a job passed its limit");
   hooks.call(message::Notice{.driver_failed = true});
   require(!launcher.ask(message::Watch{}), "a refusal was not passed on");

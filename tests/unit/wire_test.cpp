@@ -71,8 +71,8 @@ TEST(TheClientsCodec, WritesWhatTheSchemaSays) {
   EXPECT_EQ(as_libprotobuf_reads(message::Goodbye{}), "goodbye { }");
   EXPECT_EQ(as_libprotobuf_reads(message::Reserve{.demand = demand}), "reserve " + text);
   EXPECT_EQ(as_libprotobuf_reads(message::Hello{
-                .role = message::Role::hooks, .job_token = "t", .session = 5, .limit = Size{}}),
-            "hello { role: HOOKS job_token: \"t\" session: 5 limit { } }");
+                .role = message::Role::holder, .job_token = "t", .session = 5, .limit = Size{}}),
+            "hello { role: HOLDER job_token: \"t\" session: 5 limit { } }");
   EXPECT_EQ(as_libprotobuf_reads(
                 message::Allocate{.demand = demand, .name = "n", .exist_ok = true, .share_with_gid = 0}),
             "allocate { demand " + text + " name: \"n\" exist_ok: true share_with_gid: 0 }");
