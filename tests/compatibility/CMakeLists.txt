@@ -1,0 +1,2 @@
+add_suite(compatibility-tests SOURCES compatibility_test.cpp LIBRARIES gb_journal gb_metrics_page gb_session)
+target_compile_definitions(compatibility-tests PRIVATE GPUBUDGET_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}")

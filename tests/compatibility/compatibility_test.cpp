@@ -1,0 +1,185 @@
+// What a release spoke and stored, which every later one must accept. The files in 0.1/ never change.
+#include <google/protobuf/descriptor.pb.h>
+#include <sys/socket.h>
+
+#include <csignal>
+#include <fstream>
+
+#include "client/session/channel.hpp"
+#include "daemon/journal/format.hpp"
+#include "daemon/server/metrics_page.hpp"
+#include "proto/wire/credit_page.hpp"
+#include "tests/support/lab.hpp"
+
+namespace gb::test {
+namespace {
+
+namespace protobuf = google::protobuf;
+
+class Release : public Lab {
+ protected:
+  static std::string fixture(const std::string& name) { return GPUBUDGET_FIXTURES "/0.1/" + name; }
+  static std::string contents_of(const std::string& path) { return read_file(path, mib).value_or(""); }
+  static Words lines_of(const std::string& name) {
+    Words lines;
+    std::ifstream file(fixture(name));
+    for (std::string line; std::getline(file, line);) lines.push_back(line);
+    EXPECT_THAT(lines, Not(IsEmpty()));
+    return lines;
+  }
+};
+
+// The names count too: they are the JSON keys.
+void expect_kept(const protobuf::DescriptorProto& then, const std::string& scope) {
+  const std::string name = scope + "." + then.name();
+  const protobuf::Descriptor* message =
+      protobuf::DescriptorPool::generated_pool()->FindMessageTypeByName(name);
+  ASSERT_NE(message, nullptr) << name;
+  protobuf::DescriptorProto now;
+  message->CopyTo(&now);
+  const auto text = [](const protobuf::Message& part) { return part.ShortDebugString(); };
+  Words parts;
+  for (const auto& field : now.field()) parts.push_back(text(field));
+  for (const auto& choices : now.enum_type())
+    std::ranges::transform(choices.value(), std::back_inserter(parts), text);
+  for (protobuf::FieldDescriptorProto field : then.field()) {
+    field.clear_json_name();
+    EXPECT_THAT(parts, testing::Contains(text(field))) << name;
+  }
+  for (const auto& choices : then.enum_type()) {
+    for (const auto& choice : choices.value()) EXPECT_THAT(parts, testing::Contains(text(choice))) << name;
+  }
+  for (const auto& nested : then.nested_type()) expect_kept(nested, name);
+}
+
+TEST_F(Release, EveryFieldOfItsSchemasKeepsItsNameNumberAndType) {
+  protobuf::FileDescriptorSet schemas;
+  ASSERT_TRUE(schemas.ParseFromString(contents_of(fixture("schemas.pb"))));
+  ASSERT_THAT(schemas.file(), SizeIs(2));
+  for (const auto& file : schemas.file()) {
+    for (const auto& message : file.message_type()) expect_kept(message, file.package());
+  }
+}
+
+// Each line is a request's frame in hexadecimal and how its reply begins; an empty one starts a connection.
+TEST_F(Release, ItsFramesGetTheSameAnswers) {
+  start_daemon();
+  std::optional<Channel> channel;
+  FrameDecoder decoder(max_reply_bytes);
+  for (const std::string& line : lines_of("frames.txt")) {
+    if (line.empty() || !channel) channel.emplace(socket());
+    if (line.empty()) continue;
+    std::vector<std::byte> frame;
+    for (std::size_t at = 0; at < line.find(' '); at += 2)
+      frame.push_back(static_cast<std::byte>(std::stoi(line.substr(at, 2), nullptr, 16)));
+    write_fully(channel->socket(), frame, "a frame");
+
+    std::optional<std::string_view> answer;
+    while (!(answer = decoder.next())) {
+      const std::span<char> space = decoder.space();
+      iovec data{space.data(), space.size()};
+      std::array<cmsghdr, 2> control{};  // a credit page that is not taken would look like an exec
+      msghdr header{
+          .msg_iov = &data, .msg_iovlen = 1, .msg_control = &control, .msg_controllen = sizeof control};
+      const ssize_t count = recvmsg(channel->socket(), &header, MSG_CMSG_CLOEXEC);
+      ASSERT_GT(count, 0) << line;
+      decoder.commit(count);
+    }
+    pb::Reply reply;
+    ASSERT_TRUE(reply.ParseFromString(std::string(*answer)));
+    EXPECT_THAT(reply.ShortDebugString(), StartsWith(line.substr(line.find(' ') + 1)));
+  }
+  EXPECT_TRUE(becomes_empty());
+}
+
+TEST_F(Release, ItsJournalPutsEverythingBackOnTheBooks) {
+  // Only what ties it to a machine and to processes is brought up to date.
+  start_daemon();
+  stop_daemon(SIGKILL);
+  const journal::Record machine = journal::replay(read("socket.journal")).begin()->second;
+  const Child heir = start({"cat"});
+  journal::Batch batch;
+  for (auto& [key, record] : journal::replay(contents_of(fixture("journal")))) {
+    if (record.has_machine()) record = machine;
+    if (record.has_session()) {
+      record.mutable_session()->set_pid(heir.pid());
+      record.mutable_session()->clear_start_ticks();
+    }
+    journal::Batch::Change& change = *batch.add_changes();
+    change.set_key(key);
+    change.set_record(record.SerializeAsString());
+  }
+  std::string file(journal::first_line);
+  journal::append_batch(batch, file);
+  write("socket.journal", file);
+
+  start_daemon();
+  const pb::Snapshot now = status();
+  EXPECT_EQ(now.devices(0).used_bytes(), 24 * mib);      // 2 declared, 14 unspent, and 8 attached
+  EXPECT_EQ(now.devices(0).reserved_bytes(), 30 * mib);  // 6, and the rest of a job's 40
+  ASSERT_THAT(now.jobs(), SizeIs(3));
+  EXPECT_EQ(now.jobs(1).limit_bytes(), 50 * mib);
+  EXPECT_EQ(now.jobs(2).parent(), now.jobs(1).id());
+  EXPECT_EQ(now.jobs(2).limit_bytes(), 30 * mib);
+  ASSERT_THAT(now.buffers(), SizeIs(1));
+  EXPECT_EQ(now.buffers(0).name(), "données");
+  EXPECT_EQ(now.buffers(0).shared_with(), "all");
+  EXPECT_EQ(now.buffers(0).attachments(), 1);
+}
+
+TEST_F(Release, ItsConfigurationMeansTheSame) {
+  use_fake_opencl();
+  start_daemon({"--config", fixture("gpubudget.toml"), "--socket", socket(), "--state-dir", path(""),
+                "--metrics", "off"});
+  const pb::Snapshot now = status();
+  EXPECT_EQ(now.devices(0).budget_bytes(), 2 * gib);
+  EXPECT_EQ(now.devices(1).budget_bytes(), gib);
+  EXPECT_EQ(now.devices(1).spill_limit_bytes(), 8 * gib);
+  EXPECT_EQ(now.devices(0).reserved_bytes(), 100 * mib);
+  EXPECT_EQ(now.users(0).limit_bytes(), 500'000'000);
+  EXPECT_EQ(now.groups(0).limit_bytes(), 1536 * mib);
+  Child job = guest({});
+  job.ask("buffer 2M");
+  EXPECT_EQ(status().jobs(0).limit_bytes(), 512 * mib);
+}
+
+TEST_F(Release, ItsSymbolsAreExportedAndItsFlagsAccepted) {
+  const std::string symbols =
+      start({"nm", "--dynamic", "--defined-only", library("libgpubudget.so.0")}).finish().out;
+  for (const std::string& symbol : lines_of("symbols.txt"))
+    EXPECT_THAT(symbols, HasSubstr(" T " + symbol + "\n"));
+  for (const std::string& line : lines_of("flags.txt")) {
+    Words command;
+    Words flags;
+    for (const std::string_view word : split(line, ' '))
+      (word.starts_with("--") ? flags : command).emplace_back(word);
+    command.front() = program(command.front());
+    const Outcome help = start(command + Words{"--help"}).finish();
+    EXPECT_THAT(help, ends(0));
+    for (const std::string& flag : flags)
+      EXPECT_THAT(help.out, testing::ContainsRegex(flag + "[^a-z-]")) << line;
+  }
+}
+
+TEST_F(Release, ItsMetricsKeepTheirNamesAndTypes) {
+  const std::string page = metrics_page({}, {}, {});
+  for (const std::string& line : lines_of("metrics.txt"))
+    EXPECT_THAT(page, HasSubstr("# TYPE " + line + "\n"));
+}
+
+TEST_F(Release, ItsCreditPageHasTheSameLayout) {
+  std::array<std::uint64_t, credit_page_bytes / 8> words{};
+  CreditPage page{};
+  CreditLine& line = page.lines[1];
+  line.take_back(true);
+  line.deposit(9);
+  ASSERT_TRUE(line.try_spend(2));
+  line.set_ceiling(5);
+  page.tally.add(3);
+  std::memcpy(words.data(), static_cast<const void*>(&page), sizeof page);
+  EXPECT_THAT(std::span(words).subspan(8, 4), testing::ElementsAre(std::uint64_t{1} << 63U | 7U, 7, 5, 9));
+  EXPECT_THAT(std::span(words).subspan(512, 7), testing::ElementsAre(3, 0, 0, 0, 0, 1, 3));
+}
+
+}  // namespace
+}  // namespace gb::test
