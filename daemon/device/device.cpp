@@ -39,17 +39,21 @@ Bytes Device::chunk_bytes() const {
 
 Task<> Device::run(std::function<void(Open&)> work) {
   if (fault_) throw failure();
+  std::exception_ptr thrown;
+  bool has_context = false;
   co_await worker_.run([&] {
     try {
       work(context_ ? *context_ : context_.emplace(id_, max_pinned_windows(info_), pinned_bytes_));
     } catch (const Error&) {
+      thrown = std::current_exception();
       cl_bool available = CL_TRUE;
       clGetDeviceInfo(id_, CL_DEVICE_AVAILABLE, sizeof available, &available, nullptr);
       lost_ = available == CL_FALSE;
-      throw;
     }
+    has_context = context_.has_value();
   });
-  open_ = true;
+  open_ = has_context;
+  if (thrown) std::rethrow_exception(thrown);
 }
 
 Error Device::failure() const {
