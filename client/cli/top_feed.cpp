@@ -13,14 +13,15 @@ constexpr Millis max_silence = 2000;
 
 }  // namespace
 
-Feed::Feed(const std::string& socket, Millis interval)
-    : given_socket_(socket), readings_{.interval = interval} {
+Feed::Feed(std::string socket, Millis interval)
+    : given_socket_(std::move(socket)), readings_{.interval = interval} {
   connect();
 }
 
 void Feed::connect() {
   const std::string socket = socket_to_connect(given_socket_);
-  channel_.emplace(socket).send(message::Hello{.role = message::Role::observer});
+  channel_ = std::make_unique<Channel>(socket);
+  channel_->send(message::Hello{.role = message::Role::observer});
   readings_.socket = socket;
   is_greeted_ = false;
 }

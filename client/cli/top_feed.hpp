@@ -12,7 +12,7 @@ namespace gb::cli {
 class Feed {
  public:
   // Throws if there is no daemon to begin with.
-  Feed(const std::string& socket, Millis interval);
+  Feed(std::string socket, Millis interval);
 
   [[nodiscard]] const Readings& readings() const { return readings_; }
 
@@ -33,7 +33,7 @@ class Feed {
 
   std::string given_socket_;
   Readings readings_;
-  std::optional<Channel> channel_;
+  std::unique_ptr<Channel> channel_;
   bool is_greeted_ = false;
   std::optional<Clock::time_point> asked_;  // while an answer is due
   Clock::time_point next_tick_;

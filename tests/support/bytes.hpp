@@ -6,22 +6,7 @@
 
 namespace gb::test {
 
-inline std::string noise(std::size_t size, std::uint64_t seed = 1) {
-  std::string bytes(size, '\0');
-  for (char& byte : bytes) {
-    seed = seed * 6364136223846793005U + 1442695040888963407U;
-    byte = static_cast<char>(seed >> 56U);
-  }
-  return bytes;
-}
-
-inline std::uint32_t crc32_of(const std::string& bytes) {
-  std::uint32_t crc = ~0U;
-  for (const char byte : bytes) {
-    crc ^= static_cast<unsigned char>(byte);
-    for (int bit = 0; bit < 8; ++bit) crc = (crc >> 1U) ^ (0xedb88320U & -(crc & 1U));
-  }
-  return ~crc;
-}
+std::string noise(std::size_t size, std::uint64_t seed = 1);
+std::uint32_t crc32_of(const std::string& bytes);
 
 }  // namespace gb::test
