@@ -98,7 +98,7 @@ class Crowd {
   }
 
   // For each holder, if the work is of a kind that must grow with them.
-  Seconds time(bool grows, const std::function<void(Session&)>& work) {
+  Seconds time(bool grows, const std::function<void(Session&)>& work) const {
     Session session(daemon.socket(), message::Role::holder);
     return median_of(51, [&] { return time_of([&] { work(session); }); }) / (grows ? size_ : 1);
   }
