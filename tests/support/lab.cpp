@@ -37,10 +37,12 @@ Lab::Lab() : tree_(fs::read_symlink("/proc/self/exe").parent_path().parent_path(
       {"NOTIFY_SOCKET", std::nullopt},
       {"CUDA_VISIBLE_DEVICES", std::nullopt},
       {"POCL_CACHE_DIR", tree_ / "pocl-cache"},
-      // Sanitized programs are run under the hooks too; drivers leak.
+      // Sanitized programs are run under the hooks too; drivers leak, and so does ncurses on an unknown
+      // terminal.
       {"ASAN_OPTIONS", "verify_asan_link_order=0:protect_shadow_gap=0:intercept_tls_get_addr=0"},
-      {"LSAN_OPTIONS", "print_suppressions=0:suppressions=" +
-                           write("leaks", "leak:libpocl\nleak:libLLVM\nleak:libclang\nleak:libOpenCL\n")}};
+      {"LSAN_OPTIONS",
+       "print_suppressions=0:suppressions=" +
+           write("leaks", "leak:libpocl\nleak:libLLVM\nleak:libclang\nleak:libOpenCL\nleak:new_prescr\n")}};
 }
 
 void Lab::TearDown() {
