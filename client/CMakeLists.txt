@@ -51,12 +51,12 @@ endif()
 install(TARGETS gpubudget-hooks LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
 
 # The command line
-add_library(gb_layout STATIC cli/table.cpp cli/top_devices.cpp cli/top_line.cpp cli/top_lists.cpp cli/top_view.cpp)
+add_library(gb_layout STATIC cli/table.cpp cli/top/devices.cpp cli/top/line.cpp cli/top/lists.cpp cli/top/view.cpp)
 target_link_libraries(gb_layout PUBLIC gb_schema PRIVATE fmt::fmt-header-only)
 
 # Statically where it can be: every command would pay for loading it, `run` too.
 pkg_check_modules(ncurses REQUIRED ncursesw)
-add_library(gb_screen STATIC cli/top_screen.cpp)
+add_library(gb_screen STATIC cli/top/screen.cpp)
 target_include_directories(gb_screen SYSTEM PRIVATE ${ncurses_INCLUDE_DIRS})
 target_link_libraries(gb_screen PUBLIC gb_layout)
 foreach(name ${ncurses_STATIC_LIBRARIES})
@@ -68,7 +68,7 @@ add_executable(gpubudget-cli
   cli/alloc.cpp cli/demand.cpp cli/devices.cpp cli/doctor.cpp cli/env.cpp cli/free.cpp cli/get.cpp
   cli/guest.cpp cli/json.cpp cli/kernel_info.cpp cli/main.cpp cli/output_file.cpp cli/private_daemon.cpp
   cli/process_tree.cpp cli/put.cpp cli/refusals.cpp cli/release.cpp cli/run.cpp cli/status.cpp cli/sum.cpp
-  cli/summary.cpp cli/terminal.cpp cli/top.cpp cli/top_feed.cpp)
+  cli/summary.cpp cli/terminal.cpp cli/top.cpp cli/top/feed.cpp)
 cmake_path(RELATIVE_PATH CMAKE_INSTALL_FULL_LIBDIR BASE_DIRECTORY ${CMAKE_INSTALL_FULL_BINDIR}
            OUTPUT_VARIABLE bin_to_lib)
 set_source_files_properties(cli/guest.cpp PROPERTIES COMPILE_DEFINITIONS GPUBUDGET_BIN_TO_LIB="${bin_to_lib}")

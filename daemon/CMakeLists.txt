@@ -29,19 +29,19 @@ target_link_libraries(gb_device PUBLIC gb_async gb_opencl gb_supervisor PRIVATE 
 add_library(gb_buffers STATIC buffers/residency.cpp buffers/store.cpp)
 target_link_libraries(gb_buffers PUBLIC gb_device gb_journal gb_ledger)
 
-add_library(gb_metrics_page STATIC server/metrics_page.cpp)
+add_library(gb_metrics_page STATIC metrics/page.cpp)
 target_link_libraries(gb_metrics_page PUBLIC gb_model gb_schema PRIVATE fmt::fmt)
 
 # On its own, so that no batch of sources has to compile Beast again.
-add_library(gb_metrics_server STATIC server/metrics_server.cpp)
+add_library(gb_metrics_server STATIC metrics/server.cpp)
 target_link_libraries(gb_metrics_server PUBLIC gb_async PRIVATE gb_wire spdlog::spdlog)
 
 add_library(gb_server STATIC
   server/admission.cpp server/buffer_requests.cpp server/call.cpp server/connection.cpp server/credit.cpp
   server/credit_requests.cpp server/health.cpp server/holders.cpp server/job_requests.cpp server/jobs.cpp
-  server/listener.cpp server/path_lock.cpp server/peer.cpp server/reception.cpp server/recovery.cpp
-  server/refusal_log.cpp server/requests.cpp server/server.cpp server/service.cpp server/snapshot.cpp
-  server/survey.cpp server/transfer_requests.cpp server/users.cpp)
+  server/listener.cpp server/path_lock.cpp server/peer.cpp server/processes.cpp server/reception.cpp
+  server/recovery.cpp server/refusal_log.cpp server/requests.cpp server/server.cpp server/service.cpp
+  server/session.cpp server/snapshot.cpp server/survey.cpp server/transfer_requests.cpp server/users.cpp)
 target_link_libraries(gb_server PUBLIC gb_buffers gb_config gb_meters gb_schema spdlog::spdlog
                                 PRIVATE gb_metrics_page gb_metrics_server)
 

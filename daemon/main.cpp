@@ -1,3 +1,4 @@
+#include <fcntl.h>
 #include <google/protobuf/stubs/logging.h>
 #include <spdlog/pattern_formatter.h>
 #include <spdlog/sinks/stdout_sinks.h>
@@ -11,6 +12,7 @@
 #include "kernels/opencl/discovery.hpp"
 #include "proto/model/error.hpp"
 #include "proto/wire/address.hpp"
+#include "proto/wire/handles.hpp"
 
 namespace gb {
 namespace {
@@ -43,12 +45,20 @@ void check_config(const CommandLine& command_line) {
   fmt::print("the configuration is valid\n");
 }
 
+// Once there are threads, each doubling of the descriptor table stalls the process for milliseconds.
+void make_room_for_descriptors() {
+  constexpr rlim_t table_size = 16'384;
+  rlimit files{};
+  if (getrlimit(RLIMIT_NOFILE, &files) != 0) return;
+  files.rlim_cur = files.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &files);
+  const int last = static_cast<int>(std::min(files.rlim_cur, table_size) - 1);
+  const Fd only_to_grow_it(fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, last));
+}
+
 void prepare_process() {
   block_signals();
-  if (rlimit files{}; getrlimit(RLIMIT_NOFILE, &files) == 0) {
-    files.rlim_cur = files.rlim_max;
-    setrlimit(RLIMIT_NOFILE, &files);
-  }
+  make_room_for_descriptors();
   google::protobuf::SetLogHandler(nullptr);
   spdlog::set_default_logger(spdlog::stderr_logger_mt("gpubudgetd"));
   auto format = std::make_unique<spdlog::pattern_formatter>();

@@ -5,8 +5,8 @@
 #include <csignal>
 
 #include "client/cli/commands.hpp"
-#include "client/cli/top_feed.hpp"
-#include "client/cli/top_screen.hpp"
+#include "client/cli/top/feed.hpp"
+#include "client/cli/top/screen.hpp"
 #include "proto/model/text.hpp"
 
 namespace gb::cli {

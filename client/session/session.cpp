@@ -175,13 +175,14 @@ void Session::GiveBack::operator()(Channel* channel) const noexcept {
 }
 
 std::uint64_t Session::remove(const std::string& name) {
-  const std::uint64_t repeats_before = repeats_;
-  try {
-    return call(message::Remove{name}).value;
-  } catch (const Error& error) {
-    const bool was_repeated = repeats_ != repeats_before;  // the first attempt may have done it
-    if (error.cause() != Cause::not_found || !was_repeated) throw;
-    return 0;
+  bool is_repeat = false;
+  for (Retry retry(outage_);; is_repeat = true) {
+    try {
+      return borrow()->ask(message::Remove{name})->value;
+    } catch (const Error& error) {
+      if (is_repeat && error.cause() == Cause::not_found) return 0;  // the first attempt may have done it
+      retry.pause(error);
+    }
   }
 }
 

@@ -63,7 +63,6 @@ class Session {
         return verdict;
       } catch (const Error& error) {
         message::count_as_waited(request, retry.pause(error, patience));
-        ++repeats_;
       }
     }
   }
@@ -113,8 +112,7 @@ class Session {
   Mapping is_own_ = Mapping::wiped_on_fork(1);
   Holdings holdings_;
   Outage outage_;
-  std::atomic<std::uint64_t> strays_ = 0;   // handles that a daemon had, and this side never heard of
-  std::atomic<std::uint64_t> repeats_ = 0;  // requests that were made again
+  std::atomic<std::uint64_t> strays_ = 0;  // handles that a daemon had, and this side never heard of
   std::mutex connecting_;
   std::mutex mutex_;  // for the idle channels
   std::vector<std::unique_ptr<Channel>> idle_;

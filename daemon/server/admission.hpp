@@ -3,8 +3,8 @@
 #pragma once
 
 #include "daemon/buffers/residency.hpp"
+#include "daemon/metrics/counts.hpp"
 #include "daemon/server/holders.hpp"
-#include "daemon/server/metrics_counts.hpp"
 
 namespace gb {
 
@@ -13,7 +13,7 @@ class Admission {
   // What a waiting request would like besides its answer.
   struct Patience {
     Wait* wait = nullptr;
-    std::shared_ptr<Process> process;
+    ProcessRef process;
     std::function<bool()> is_moot;  // asked on each waking; true ends the wait as cancelled
     std::function<void(std::size_t place, const Refusal& obstacle)> progress;
   };

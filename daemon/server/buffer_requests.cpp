@@ -132,6 +132,14 @@ Task<> let_go(const Call& call, BufferRef buffer) {
   if (device != nullptr) co_await call.on(*device).drain();
 }
 
+Task<> close_buffer(Call call, std::uint64_t handle) {
+  const Claim& claim = call.claim(handle);
+  BufferRef buffer = claim.attachment ? claim.attachment->self.lock() : claim.buffer;
+  call.holder().claims.erase(handle);
+  co_await let_go(call, std::move(buffer));
+  call.done();
+}
+
 }  // namespace
 
 Task<> allocate(Call call, pb::Allocate request) {
@@ -211,11 +219,9 @@ Task<> remove_buffer(Call call, pb::Named request) {
   call.number(keeper);
 }
 
-Task<> close_handle(Call call, std::uint64_t handle) {
-  const Claim& claim = call.claim(handle);
-  BufferRef buffer = claim.attachment ? claim.attachment->self.lock() : claim.buffer;
+void close_handle(const Call& call, std::uint64_t handle) {
+  if (call.claim(handle).target() != nullptr) return call.defer(close_buffer(call, handle));
   call.holder().claims.erase(handle);
-  co_await let_go(call, std::move(buffer));
   call.done();
 }
 

@@ -42,7 +42,7 @@ Claim& Call::claim(std::uint64_t handle) const {
 
 std::uint64_t Call::add_claim(Claim claim) const {
   Session& session = holder();
-  service_->holders.add_claim(session, session.next_handle, std::move(claim));
+  session.add_claim(session.next_handle, std::move(claim));
   return session.next_handle++;
 }
 

@@ -39,6 +39,21 @@ Task<> spend_when_there_is_room(Call call, Ask ask, pb::Demand demand) {
   add_credit(call, std::move(*verdict));
 }
 
+void add_reservation(const Call& call, Grant grant, Lease lease) {
+  pb::Reply reply;
+  pb::Claim& claim = *reply.mutable_claim();
+  claim.set_device(grant.charges.front().device());
+  claim.set_size_bytes(grant.charges.front().bytes());
+  claim.set_handle(call.grant_claim({.reservation = std::move(grant), .lease = std::move(lease)}));
+  call.reply(reply);
+}
+
+Task<> reserve_when_there_is_room(Call call, Ask ask, pb::Demand demand, Lease lease) {
+  Verdict<Grant> verdict = co_await call.obtain(ask, demand);
+  if (!verdict) co_return call.refuse(verdict.refusal(), call.job());
+  add_reservation(call, std::move(*verdict), std::move(lease));
+}
+
 }  // namespace
 
 void report_available(const Call& call, const pb::Available& request) {
@@ -74,7 +89,7 @@ void spend(const Call& call, const pb::Spend& request) {
 
 void ring(const Call& call) {
   Credit& credit = *call.holder().credit;
-  call.holder().is_inherited = false;  // this is how a holder says that it has the page
+  call.holder().standing = Standing::settled;  // this is how a holder says that it has the page
   for (const DeviceIndex device : credit.devices()) credit.take_back(device);
   call.service().admission.settle();
   call.done();
@@ -94,31 +109,26 @@ void resume(const Call& call, const pb::Resume& request) {
     const Bytes bytes = holding != request.holdings().end() ? holding->bytes() : 0;
     if (session.credit->devices().contains(device)) session.credit->reduce_to(device, bytes);
     // Only where there is nothing else to go by is a holder's word taken for more.
-    if (session.is_foundling && bytes != 0) {
+    if (session.standing == Standing::foundling && bytes != 0) {
       const Bytes believed = std::min(bytes, books.card(device).info.global_bytes);
       session.credit->restore(books.post(party, device, Purpose::use, believed, 0));
     }
   }
-  if (std::exchange(session.is_foundling, false)) service.holders.write_down(session);
+  if (std::exchange(session.standing, Standing::inherited) == Standing::foundling) session.write_down();
   pb::Reply reply;
   pb::Resumed& resumed = *reply.mutable_resumed();
   for (const auto& [handle, claim] : session.claims) resumed.add_handles()->set_handle(handle);
   call.reply(reply, std::move(page));
 }
 
-Task<> reserve(Call call, pb::Demand demand) {
+void reserve(const Call& call, pb::Demand demand) {
   demand.set_on_each(false);
-  const Ask ask = call.ask(demand, call.job(), call.holder().process->party, Purpose::reservation);
+  Ask ask = call.ask(demand, call.job(), call.holder().process->party, Purpose::reservation);
   check_not_empty(ask);
   Lease lease = call.service().users.lease(call.process().user, {Resource::handles});
-  Verdict<Grant> verdict = co_await call.obtain(ask, demand);
-  if (!verdict) co_return call.refuse(verdict.refusal(), call.job());
-  pb::Reply reply;
-  pb::Claim& claim = *reply.mutable_claim();
-  claim.set_device(verdict->charges.front().device());
-  claim.set_size_bytes(verdict->charges.front().bytes());
-  claim.set_handle(call.grant_claim({.reservation = std::move(*verdict), .lease = std::move(lease)}));
-  call.reply(reply);
+  if (std::optional<Grant> grant = call.service().admission.try_now(ask))
+    return add_reservation(call, std::move(*grant), std::move(lease));
+  call.defer(reserve_when_there_is_room(call, std::move(ask), std::move(demand), std::move(lease)));
 }
 
 }  // namespace gb

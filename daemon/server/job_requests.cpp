@@ -63,9 +63,8 @@ Task<> open_job(Call call, pb::OpenJob request) {
   }
   job->issue_token();
   call.service().jobs.write_down(*job);
-  Holders& holders = call.service().holders;
-  holders.move_launcher(call.session(), job);
-  call.service().journal.commit_or([&] { holders.move_launcher(call.session(), job->parent); });
+  call.session().move_launcher(job);
+  call.service().journal.commit_or([&] { call.session().move_launcher(job->parent); });
   reply_with_job(call, *job);
 }
 
@@ -84,7 +83,7 @@ void summarize(const Call& call) {
   const Job& job = call.job();
   service.holders.reap(job);
   for (const auto& [id, session] : service.holders.sessions()) {
-    if (!session->credit || !session->process->job->is_within(job)) continue;
+    if (!session->holds_within(job)) continue;
     for (const DeviceIndex device : session->credit->devices()) session->credit->read(device);
   }
   pb::Reply reply;
@@ -131,9 +130,9 @@ void release(const Call& call, std::uint64_t job_id) {
     service.jobs.write_down(*inner);
   }
   for (const auto& [id, session] : service.holders.sessions()) {
-    if (!session->credit || !session->process->job->is_within(*job)) continue;
+    if (!session->holds_within(*job)) continue;
     for (auto& [handle, claim] : session->claims) {
-      if (!std::exchange(claim.reservation, {}).charges.empty()) service.holders.write_down(*session, handle);
+      if (!std::exchange(claim.reservation, {}).charges.empty()) session->write_down(handle);
     }
   }
   call.number(before - reserved());

@@ -174,7 +174,7 @@ class Recovery {
     } else {
       claim.buffer = buffer;
     }
-    service_->holders.add_claim(*session, record.handle(), std::move(claim));
+    session->add_claim(record.handle(), std::move(claim));
   }
 
   void conclude() {

@@ -3,8 +3,8 @@
 
 #include <deque>
 
+#include "daemon/metrics/counts.hpp"
 #include "daemon/server/holders.hpp"
-#include "daemon/server/metrics_counts.hpp"
 
 namespace gb {
 

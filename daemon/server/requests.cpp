@@ -48,7 +48,9 @@ void greet(const Call& call, const pb::Hello& hello) {
   }
   connection.state().greeted = true;
   call.reply(reply, std::move(page));
-  if (connection.state().session && !call.was_cut_off()) call.session().is_announced = true;
+  if (const SessionRef& session = connection.state().session;
+      session && hello.session() == 0 && !call.was_cut_off())
+    session->standing = Standing::settled;
 }
 
 // The reply waits until the driver has the session's buffers back.
@@ -82,7 +84,7 @@ void route(const Call& call, const pb::Request& request) {
     case pb::Request::kResume:
       return resume(call, request.resume());
     case pb::Request::kReserve:
-      return call.defer(reserve(call, request.reserve()));
+      return reserve(call, request.reserve());
     case pb::Request::kAllocate:
       return call.defer(allocate(call, request.allocate()));
     case pb::Request::kOpen:
@@ -90,7 +92,7 @@ void route(const Call& call, const pb::Request& request) {
     case pb::Request::kRemove:
       return call.defer(remove_buffer(call, request.remove()));
     case pb::Request::kClose:
-      return call.defer(close_handle(call, request.close().handle()));
+      return close_handle(call, request.close().handle());
     case pb::Request::kOpenWindow:
       return open_window(call);
     case pb::Request::kPinWindow:

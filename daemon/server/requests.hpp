@@ -14,13 +14,13 @@ void report_available(const Call& call, const pb::Available& request);
 void spend(const Call& call, const pb::Spend& request);
 void ring(const Call& call);
 void resume(const Call& call, const pb::Resume& request);
-Task<> reserve(Call call, pb::Demand demand);
+void reserve(const Call& call, pb::Demand demand);
 
 // buffer_requests.cpp
 Task<> allocate(Call call, pb::Allocate request);
 Task<> open_buffer(Call call, pb::Named request);
 Task<> remove_buffer(Call call, pb::Named request);
-Task<> close_handle(Call call, std::uint64_t handle);
+void close_handle(const Call& call, std::uint64_t handle);
 
 // transfer_requests.cpp
 Task<> attach(Call call, std::uint64_t handle);

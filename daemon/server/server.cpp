@@ -7,10 +7,10 @@
 #include <csignal>
 #include <filesystem>
 
+#include "daemon/metrics/page.hpp"
+#include "daemon/metrics/server.hpp"
 #include "daemon/server/health.hpp"
 #include "daemon/server/listener.hpp"
-#include "daemon/server/metrics_page.hpp"
-#include "daemon/server/metrics_server.hpp"
 #include "daemon/server/reception.hpp"
 #include "daemon/server/recovery.hpp"
 #include "daemon/server/snapshot.hpp"
@@ -21,6 +21,7 @@ namespace gb {
 namespace {
 
 constexpr Millis round_interval = 400;
+constexpr unsigned rounds_between_exec_checks = 5;  // unless somebody waits; each is a system call per holder
 constexpr unsigned max_stopping_seconds = 20;
 
 sigset_t handled_signals() {
@@ -166,7 +167,7 @@ class Server {
   Task<> make_rounds() {
     Wait wait(io_, forever);
     wait.join(stopping_);
-    while (!stopped_) {
+    for (unsigned round = 1; !stopped_; ++round) {
       if (service_.holders.sessions().empty() && !service_.survey.has_meters() && journal_was_well_ &&
           !has_faults()) {
         Wait arrival(io_, forever);
@@ -175,8 +176,9 @@ class Server {
         co_await arrival.sleep();
       }
       co_await wait.sleep(round_interval);
-      service_.holders.look_for_execs();
-      if (!service_.ledger.queues().waiters().empty()) {
+      const bool has_waiters = !service_.ledger.queues().waiters().empty();
+      if (has_waiters || round % rounds_between_exec_checks == 0) service_.holders.look_for_execs();
+      if (has_waiters) {
         service_.creditors.sweep(service_.ledger.books().devices());
         spawn(io_, service_.residency.relieve_waiters(),
               [](const std::exception_ptr&) {});  // the next round tries again

@@ -51,12 +51,12 @@ Supervisor::Supervisor() : room_(store_size()) {
   if (std::uint64_t period_us = 0; sd_watchdog_enabled(0, &period_us) > 0)
     watchdog_interval_ = std::max<Millis>(period_us / 1000 / 3, 1);
 
-  using Malloced = std::unique_ptr<void, decltype([](void* memory) { std::free(memory); })>;  // NOLINT
+  using Malloced = std::unique_ptr<void, void (*)(void*)>;
   char** names = nullptr;
   const int count = sd_listen_fds_with_names(1, &names);
-  const Malloced list(static_cast<void*>(names));
+  const Malloced list(static_cast<void*>(names), std::free);
   for (int i = 0; i < count; ++i) {
-    const Malloced owned(names[i]);
+    const Malloced owned(names[i], std::free);
     const std::string name = names[i];
     Fd descriptor(SD_LISTEN_FDS_START + i);
     if (sd_is_socket(descriptor.get(), AF_UNIX, SOCK_STREAM, 1) > 0 && !socket_) {

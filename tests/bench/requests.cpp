@@ -1,3 +1,5 @@
+#include <sys/epoll.h>
+#include <sys/mman.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -17,16 +19,17 @@ constexpr std::chrono::milliseconds pause(2);
 // The least that a request can cost: a blocking read and write at each end.
 class Echo {
  public:
-  Echo() {
+  // The least that a journalled one can: its server waits for any of its clients, and appends to a file.
+  enum class Kind : std::uint8_t { bare, journalled };
+
+  explicit Echo(Kind kind) {
     std::array<int, 2> ends{};
     socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data());
     ours_ = Fd(ends[0]);
     const Fd theirs(ends[1]);
     if (fork() != 0) return;
     ours_ = {};
-    while (read(theirs.get(), message_.data(), message_.size()) > 0 &&
-           write(theirs.get(), message_.data(), message_.size()) > 0) {
-    }
+    serve(theirs.get(), kind == Kind::journalled);
     _exit(0);
   }
 
@@ -42,6 +45,20 @@ class Echo {
   }
 
  private:
+  void serve(int socket, bool is_journalled) {
+    const Fd journal(memfd_create("journal", 0));
+    const Fd clients(epoll_create1(0));
+    epoll_event event{.events = EPOLLIN};
+    epoll_ctl(clients.get(), EPOLL_CTL_ADD, socket, &event);
+    const std::array<std::byte, 36> record{};  // between a reservation's and its erasure's
+    while (true) {
+      if (is_journalled) epoll_wait(clients.get(), &event, 1, -1);
+      if (read(socket, message_.data(), message_.size()) <= 0) return;
+      if (is_journalled) write_fully(journal.get(), record, "the journal");
+      write_fully(socket, message_, "the echo");
+    }
+  }
+
   Fd ours_;
   std::array<std::byte, 12> message_{};
 };
@@ -81,7 +98,8 @@ Seconds admit_a_crowd() {
 
 void requests() {
   report("300 programs connect and are admitted", "under 1 s", format_seconds(admit_a_crowd()));
-  Echo echo;
+  Echo echo(Echo::Kind::bare);
+  Echo journalled(Echo::Kind::journalled);
   const Daemon daemon({"--budget", "100M"});
   const gpubudget::Client client(daemon.socket());
   test::Child other = daemon.start({program("test-holder")});
@@ -96,6 +114,9 @@ void requests() {
         return median_of(250, [&] { return time_of([&] { (void)client.reserve(2 * mib).value(); }) / 2; });
       },
       bare);
+  compare(
+      "  the floor: an echo behind epoll that appends to a file / the same", "none", 41,
+      [&] { return median_of(500, [&] { return journalled.round_trip(); }); }, bare);
   compare(
       "from a free to the waiter running / a bare round trip", "at most 3x", 21,
       [&] { return median_of(50, [&] { return from_free_to_waiter(client, other); }); },

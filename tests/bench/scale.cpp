@@ -110,19 +110,28 @@ class Crowd {
   std::vector<test::Child> holders_;
 };
 
-void rest(const std::string& state, const Daemon& daemon) {
+std::string share_of_a_core(pid_t pid) {
   const auto busy = [&] {
     clockid_t clock = 0;
     timespec time{};
-    clock_getcpuclockid(daemon.pid(), &clock);
+    clock_getcpuclockid(pid, &clock);
     clock_gettime(clock, &time);
     return static_cast<Seconds>(time.tv_sec) + static_cast<Seconds>(time.tv_nsec) / 1e9;
   };
   std::this_thread::sleep_for(std::chrono::seconds(2));
   const Seconds before = busy();
   const Seconds span = time_of([] { std::this_thread::sleep_for(std::chrono::seconds(8)); });
-  report("the daemon at rest, " + state, "under 0.1% of a core",
-         fmt::format("{:.3f}%", 100 * (busy() - before) / span));
+  return fmt::format("{:.3f}%", 100 * (busy() - before) / span);
+}
+
+void rest(const std::string& state, const Daemon& daemon) {
+  report("the daemon at rest, " + state, "under 0.1% of a core", share_of_a_core(daemon.pid()));
+}
+
+void rest_of_the_driver() {
+  test::Child bare({program("test-guest")});
+  bare.ask("buffer 2M");
+  report("  the floor: any program at rest with a context open", "none", share_of_a_core(bare.pid()));
 }
 
 void growth() {
@@ -153,6 +162,7 @@ void growth() {
 void scale() {
   rest("with no client and no context", Daemon({"--context-idle", "0"}));
   rest("with no client and a context open", Daemon({}));
+  rest_of_the_driver();
   throughput();
   growth();
 }

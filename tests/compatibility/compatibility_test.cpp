@@ -7,7 +7,7 @@
 
 #include "client/session/channel.hpp"
 #include "daemon/journal/format.hpp"
-#include "daemon/server/metrics_page.hpp"
+#include "daemon/metrics/page.hpp"
 #include "proto/wire/credit_page.hpp"
 #include "tests/support/lab.hpp"
 

@@ -1,4 +1,4 @@
-#include "daemon/server/metrics_page.hpp"
+#include "daemon/metrics/page.hpp"
 
 #include "proto/model/text.hpp"
 #include "tests/support/lab.hpp"

@@ -1,4 +1,4 @@
-#include "client/cli/top_view.hpp"
+#include "client/cli/top/view.hpp"
 
 #include <clocale>
 

@@ -1,4 +1,4 @@
-#include "client/cli/top_feed.hpp"
+#include "client/cli/top/feed.hpp"
 
 #include "client/cli/json.hpp"
 #include "proto/wire/address.hpp"

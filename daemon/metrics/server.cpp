@@ -1,4 +1,4 @@
-#include "daemon/server/metrics_server.hpp"
+#include "daemon/metrics/server.hpp"
 
 #include <netdb.h>
 #include <netinet/in.h>

@@ -1,4 +1,4 @@
-#include "client/cli/top_line.hpp"
+#include "client/cli/top/line.hpp"
 
 #include <langinfo.h>
 

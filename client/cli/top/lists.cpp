@@ -5,7 +5,7 @@
 #include <ranges>
 #include <span>
 
-#include "client/cli/top_view.hpp"
+#include "client/cli/top/view.hpp"
 #include "proto/model/text.hpp"
 
 namespace gb::cli {

@@ -1,4 +1,4 @@
-#include "client/cli/top_screen.hpp"
+#include "client/cli/top/screen.hpp"
 
 #include <unistd.h>
 

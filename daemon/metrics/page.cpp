@@ -1,4 +1,4 @@
-#include "daemon/server/metrics_page.hpp"
+#include "daemon/metrics/page.hpp"
 
 #include <fmt/format.h>
 

@@ -2,7 +2,7 @@
 // are only ever added to. No label holds a pid, a job or a buffer's name.
 #pragma once
 
-#include "daemon/server/metrics_counts.hpp"
+#include "daemon/metrics/counts.hpp"
 #include "proto/wire/gpubudget.pb.h"
 
 namespace gb {

@@ -4,7 +4,7 @@
 #include <algorithm>
 
 #include "client/cli/table.hpp"
-#include "client/cli/top_view.hpp"
+#include "client/cli/top/view.hpp"
 
 namespace gb::cli {
 namespace {

@@ -4,7 +4,7 @@
 
 #include <chrono>
 
-#include "client/cli/top_view.hpp"
+#include "client/cli/top/view.hpp"
 #include "client/session/channel.hpp"
 
 namespace gb::cli {

@@ -4,7 +4,7 @@
 #include <memory>
 #include <optional>
 
-#include "client/cli/top_view.hpp"
+#include "client/cli/top/view.hpp"
 
 // SCREEN and WINDOW, without the macros that come with them.
 struct screen;   // NOLINT(readability-identifier-naming)

@@ -7,7 +7,7 @@
 #include <map>
 #include <optional>
 
-#include "client/cli/top_line.hpp"
+#include "client/cli/top/line.hpp"
 #include "proto/model/device.hpp"
 #include "proto/wire/gpubudget.pb.h"
 
