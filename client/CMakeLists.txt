@@ -25,8 +25,8 @@ install(DIRECTORY include/ TYPE INCLUDE)
 
 # The hooks
 add_library(gpubudget-hooks MODULE
-  hooks/dlsym.cpp hooks/governor.cpp hooks/lookup.cpp hooks/opencl/devices.cpp hooks/opencl/memory.cpp
-  hooks/opencl/placement.cpp hooks/opencl/pointers.cpp hooks/opencl/routes.cpp
+  hooks/dlsym.cpp hooks/governor.cpp hooks/lookup.cpp hooks/warnings.cpp
+  hooks/opencl/devices.cpp hooks/opencl/memory.cpp hooks/opencl/placement.cpp hooks/opencl/pointers.cpp hooks/opencl/routes.cpp
   hooks/cuda/arrays.cpp hooks/cuda/contexts.cpp hooks/cuda/graphs.cpp hooks/cuda/memory.cpp hooks/cuda/nvml.cpp
   hooks/cuda/pools.cpp hooks/cuda/reservoir.cpp hooks/cuda/routes.cpp hooks/cuda/site.cpp
   hooks/cuda/streams.cpp hooks/cuda/virtual_memory.cpp)

@@ -17,6 +17,7 @@
 #include <utility>
 
 #include "client/hooks/lookup.hpp"
+#include "client/hooks/warnings.hpp"
 
 namespace gb::hooks {
 
@@ -40,9 +41,6 @@ struct Name {
   constexpr Name(const char (&literal)[Length]) { std::copy_n(literal, Length, text.begin()); }
 };
 
-void warn_of_too_many_drivers() noexcept;
-void warn_of_unknown_variant(std::string_view name) noexcept;
-
 template <auto Hook>
 class Entry;
 template <class Api, class R, class... A, R (*Hook)(Next<Api, R(A...)>, A...)>
@@ -64,7 +62,7 @@ class Entry<Hook> {
       links[i].api = api;
       return reinterpret_cast<void*>(thunks[i]);
     }
-    warn_of_too_many_drivers();
+    warn("this program uses too many loaders or drivers", "one of them is not governed");
     return real;
   }
 

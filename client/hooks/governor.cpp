@@ -1,66 +1,19 @@
 #include "client/hooks/governor.hpp"
 
-#include <pthread.h>
-#include <sys/uio.h>
-#include <unistd.h>
-
-#include <csignal>
-
-#include "client/hooks/entry.hpp"
+#include "client/hooks/warnings.hpp"
+#include "client/session/discreet.hpp"
 #include "proto/wire/address.hpp"
 
 namespace gb::hooks {
 namespace {
 
 // How long a refusal is put off for a destruction that the driver does on another thread.
-constexpr int max_refund_polls = 50;
-constexpr timespec refund_poll_interval{.tv_nsec = 1'000'000};
-
-// Around anything that makes system calls: the program's errno stays its own, and a cancelled thread does
-// not unwind through us.
-class Discreet {
- public:
-  Discreet() { pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state_); }
-  Discreet(const Discreet&) = delete;
-  Discreet& operator=(const Discreet&) = delete;
-  ~Discreet() {
-    pthread_setcancelstate(cancel_state_, nullptr);
-    errno = errno_;
-  }
-
- private:
-  int errno_ = errno;
-  int cancel_state_ = 0;
-};
-
-// Standard error may be a pipe that nobody reads.
-void warn(std::string_view cause, std::string_view consequence) noexcept {
-  const auto part = [](std::string_view text) { return iovec{const_cast<char*>(text.data()), text.size()}; };
-  const std::array parts{part("gpubudget: warning: "), part(cause), part("; "), part(consequence),
-                         part("\n")};
-  sigset_t sigpipe;
-  sigset_t before;
-  sigemptyset(&sigpipe);
-  sigaddset(&sigpipe, SIGPIPE);
-  pthread_sigmask(SIG_BLOCK, &sigpipe, &before);
-  const timespec at_once{};
-  if (writev(STDERR_FILENO, parts.data(), parts.size()) < 0 && errno == EPIPE)
-    sigtimedwait(&sigpipe, nullptr, &at_once);
-  pthread_sigmask(SIG_SETMASK, &before, nullptr);
-}
+constexpr long first_refund_pause_ns = 200'000;  // it doubles, to 51 ms in all
+constexpr int max_refund_pauses = 8;
 
 }  // namespace
 
 constinit ForkLocal<Governor> Governor::instance;
-
-void warn_of_too_many_drivers() noexcept {
-  warn("this program uses too many loaders or drivers", "one of them is not governed");
-}
-
-void warn_of_unknown_variant(std::string_view name) noexcept {
-  const Discreet discreet;
-  warn(name, "this program uses a form of it that is newer than gpubudget, and is not governed");
-}
 
 Governor* Governor::create() noexcept {
   const Discreet discreet;
@@ -72,7 +25,7 @@ Governor* Governor::create() noexcept {
 }
 
 Governor::Governor() {
-  if (!environment(disable_variable).empty()) return;
+  if (environment(disable_variable) == "1") return;
   try {
     session_ = std::make_unique<Session>("", message::Role::holder);
     session_->stay_in_touch();
@@ -118,18 +71,24 @@ bool Governor::spend(DeviceIndex device, Bytes size, Attempt attempt) {
       .trial = attempt == Attempt::trial}));
 }
 
+bool Governor::await_refund(DeviceIndex device, Bytes size) {
+  if (refund_ == Refund::none) return false;
+  Refund state = refund_ = Refund::awaited;
+  for (int pauses = 0; pauses < max_refund_pauses; ++pauses) {
+    if (spend(device, size, Attempt::trial)) return true;
+    const timespec pause{.tv_nsec = first_refund_pause_ns << pauses};
+    nanosleep(&pause, nullptr);
+  }
+  refund_.compare_exchange_strong(state, Refund::none);  // unless another has come to be expected meanwhile
+  return false;
+}
+
 bool Governor::ask(DeviceIndex device, Bytes size, Attempt attempt) noexcept {
   const Discreet discreet;
   try {
     const bool could_fit = size <= ceiling(device) &&
                            (attempt != Attempt::one_buffer || size <= this->device(device).max_alloc_bytes);
-    if (could_fit && attempt != Attempt::trial && refund_expected_) {
-      for (int poll = 0; poll < max_refund_polls; ++poll) {
-        if (spend(device, size, Attempt::trial)) return true;
-        nanosleep(&refund_poll_interval, nullptr);
-      }
-      refund_expected_ = false;
-    }
+    if (could_fit && attempt != Attempt::trial && await_refund(device, size)) return true;
     return spend(device, size, attempt);
   } catch (const std::exception& error) {
     if (!warned_of_loss_.exchange(true))

@@ -76,14 +76,17 @@ class Governor {
 
   // The program has let go of something that the driver has not destroyed yet.
   void expect_refund() noexcept {
-    if (!refund_expected_.load(std::memory_order_relaxed))
-      refund_expected_.store(true, std::memory_order_relaxed);
+    if (refund_.load(std::memory_order_relaxed) != Refund::expected)
+      refund_.store(Refund::expected, std::memory_order_relaxed);
   }
   void note_driver_failure() noexcept { tell({.driver_failed = true}); }
   void note_unmanaged(const std::string& device_name) noexcept;
 
  private:
+  enum class Refund : std::uint8_t { none, expected, awaited };
+
   static Governor* create() noexcept;
+  bool await_refund(DeviceIndex device, Bytes size);
   bool ask(DeviceIndex device, Bytes size, Attempt attempt) noexcept;
   bool spend(DeviceIndex device, Bytes size, Attempt attempt);
   void tell(const message::Notice& notice) noexcept;
@@ -96,7 +99,7 @@ class Governor {
   std::unique_ptr<Session> session_;
   Tally* tally_ = nullptr;
   bool refuses_all_ = false;
-  std::atomic<bool> refund_expected_ = false;
+  std::atomic<Refund> refund_ = Refund::none;
   std::atomic<bool> noted_unmanaged_ = false;
   std::atomic<bool> warned_of_loss_ = false;
 };

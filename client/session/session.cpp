@@ -2,9 +2,9 @@
 
 #include <unistd.h>
 
-#include <cerrno>
 #include <cstdlib>
 
+#include "client/session/discreet.hpp"
 #include "proto/model/text.hpp"
 #include "proto/wire/address.hpp"
 
@@ -205,12 +205,11 @@ void Session::send_close(std::uint64_t handle, const Patience& patience) {
 }
 
 void Session::ring() noexcept {
-  const int program_errno = errno;
+  const Discreet discreet;
   try {
     borrow()->tell(message::Ring{});
   } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the daemon's rounds find the credit
   }
-  errno = program_errno;
 }
 
 DeviceSet Session::usable_devices() const {

@@ -36,7 +36,7 @@ std::optional<cuda::Device> CudaMemory::find_device(const DeviceInfo& device) {
   cuda::Uuid uuid{};
   for (cuda::Device ordinal = 0; call_cuda("cuDeviceGetUuid_v2", &uuid, ordinal) == cuda::success;
        ++ordinal) {
-    if (cl::uuid_text(uuid) != device.uuid) continue;
+    if (uuid_text(uuid) != device.uuid) continue;
     int can = 0;
     if (call_cuda("cuDeviceGetAttribute", &can, exports_descriptors, ordinal) == cuda::success && can != 0)
       return ordinal;

@@ -60,17 +60,6 @@ struct FoundDevice {
   DeviceInfo info;
 };
 
-inline std::string uuid_text(const std::array<unsigned char, CL_UUID_SIZE_KHR>& bytes) {
-  if (bytes == std::array<unsigned char, CL_UUID_SIZE_KHR>{}) return "";
-  constexpr std::string_view digits = "0123456789abcdef";
-  std::string text;
-  for (std::size_t i = 0; i < bytes.size(); ++i) {
-    if (i == 4 || i == 6 || i == 8 || i == 10) text += '-';
-    text += {digits[bytes.at(i) >> 4U], digits[bytes.at(i) & 15U]};
-  }
-  return text;
-}
-
 inline std::string pci_address(const Queries& cl, cl_device_id id, const std::string& extensions) {
   cl_device_pci_bus_info_khr pci{};
   if (extensions.find("cl_khr_pci_bus_info") != std::string::npos) {

@@ -50,6 +50,17 @@ const char* name_of(DeviceType type) {
   }
 }
 
+std::string uuid_text(const std::array<unsigned char, 16>& bytes) {
+  if (bytes == std::array<unsigned char, 16>{}) return "";
+  constexpr std::string_view digits = "0123456789abcdef";
+  std::string text;
+  for (std::size_t i = 0; i < bytes.size(); ++i) {
+    if (i == 4 || i == 6 || i == 8 || i == 10) text += '-';
+    text += {digits[bytes.at(i) >> 4U], digits[bytes.at(i) & 15U]};
+  }
+  return text;
+}
+
 bool same_device(const DeviceInfo& a, const DeviceInfo& b) {
   const bool have_uuids = !a.uuid.empty() && !b.uuid.empty();
   if (have_uuids && a.uuid == b.uuid) return true;

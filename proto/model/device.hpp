@@ -2,6 +2,7 @@
 // allocation really costs on it. A device has one index everywhere: its place in `gpubudget devices`.
 #pragma once
 
+#include <array>
 #include <bit>
 #include <cstdint>
 #include <span>
@@ -82,5 +83,8 @@ DeviceSet select_devices(std::span<const DeviceInfo> devices, std::span<const st
 DeviceSet default_devices(std::span<const DeviceInfo> devices);
 // The devices that this value of CUDA_VISIBLE_DEVICES leaves. It has no say over other vendors'.
 DeviceSet cuda_visible_devices(std::span<const DeviceInfo> devices, std::string_view value);
+
+// Empty if it is all zeros.
+std::string uuid_text(const std::array<unsigned char, 16>& bytes);
 
 }  // namespace gb

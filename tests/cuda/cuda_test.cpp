@@ -163,6 +163,17 @@ TEST_P(Cuda, AnExportedDescriptorKeepsItsMemoryCharged) {
           {"alloc x 64M", 64}});
 }
 
+TEST_P(Cuda, MemoryThatWasExportedTwiceGoesWithItsLastDescriptor) {
+  follow({{"physical a 96M", 96},
+          {"export first a", 96},
+          {"export second a", 96},
+          {"release a", 96},
+          {"close first", 96},
+          {"alloc x 64M", 96, refused},
+          {"close second", 96},
+          {"alloc x 64M", 64}});
+}
+
 TEST_P(Cuda, MemoryOnTheHostIsNotCharged) {
   follow({{"physical a 256M host", 0}, {"pool p host", 0}, {"alloc-from b p 256M", 0}});
 }
@@ -335,6 +346,59 @@ TEST_F(FakeCuda, DevicesAreMatchedByUuidWhateverTheirOrder) {
 TEST_F(FakeCuda, ADriversFailureUndoesTheCharge) {
   follow({{"alloc x 66M", 0, refused}, {"physical x 66M", 0, refused}, {"alloc-async x 66M", 0, refused}});
   EXPECT_FALSE(was_refused);
+}
+
+TEST_F(FakeCuda, APoolThatIsDestroyedWithAFreePendingIsChargedUntilTheStreamGetsThere) {
+  follow(
+      {{"pool p", 0}, {"alloc-from a p 32M", 32}, {"free-async a", 32}, {"destroy-pool p", 32}, {"sync", 0}});
+}
+
+TEST_F(FakeCuda, AGraphThatIsUploadedAsItIsMadeCannotKeepWhatItWasNotGranted) {
+  follow({{"capture small uploaded 64M", 64},
+          {"driver-graph-size", 64, "64"},
+          {"capture large uploaded 256M", 0},
+          {"driver-graph-size", 0, "0"},
+          {"launch large", 0, refused}});
+}
+
+// What fails may be asked for again. Unless the hooks have warned, the books then cover all that is held.
+TEST_F(FakeCuda, WhicheverCallFailsTheBooksAreWholeOrTheProgramIsWarned) {
+  const std::vector<Step> steps{{"alloc a 2M", 2},
+                                {"pitched b 1024 2048", 4},
+                                {"array c 1024 512", 6},
+                                {"physical d 2M", 8},
+                                {"alloc-async e 32M", 40},
+                                {"pool p", 40},
+                                {"alloc-from f p 32M", 72},
+                                {"capture g own 32M", 72},
+                                {"launch g", 104},
+                                {"free-async e", 72},
+                                {"free-async f", 40},
+                                {"destroy-array c", 38},
+                                {"release d", 36},
+                                {"free b", 34},
+                                {"free a", 32},
+                                {"sync", 32},
+                                {"destroy-pool p", 32},
+                                {"trim-graphs", 0},
+                                {"sync", 0}};
+  int chosen = 0;
+  for (bool has_struck = true; has_struck && !HasFailure();) {
+    launch.environment["FAKE_CUDA_FAILS_CALL"] = std::to_string(++chosen);
+    Child program = cuda_guest();
+    for (const Step& step : steps) {
+      const std::string answer = program.ask(step.command);
+      EXPECT_EQ(answer == refused ? program.ask(step.command) : answer, "ok") << step.command;
+      if (program.errors().find("is not governed") != std::string::npos) continue;
+      EXPECT_GE(used(), step.used_mib * mib) << "after " << step.command << "\n" << program.errors();
+    }
+    EXPECT_EQ(used(), 0) << program.errors();
+    const Outcome outcome = program.finish();
+    EXPECT_THAT(outcome, ends(0));
+    has_struck = outcome.err.find("the fake driver fails") != std::string::npos;
+  }
+  EXPECT_GT(chosen, std::ssize(steps));
+  std::cout << chosen - 1 << " calls failed in turn\n";
 }
 
 TEST_F(FakeCuda, AWiderPitchThanExpectedIsPaidForOrUndone) {

@@ -1,10 +1,12 @@
 // NVIDIA's driver, as far as memory goes, on the GPUs of tests/fakes/gpus.hpp. It holds no bytes, and a
 // stream does its work only when it is waited for. It fails one size, and any that a GPU could not hold.
 // As in the real one, a pool grows by 32 MiB at a time, and graphs are backed when they are uploaded.
+// $FAKE_CUDA_FAILS_CALL=N has it fail the Nth of the calls that may.
 #include <dlfcn.h>
 #include <sys/mman.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cstdio>
 #include <cstdlib>
 #include <functional>
@@ -87,6 +89,14 @@ struct Driver {
 std::recursive_mutex mutex;
 Driver driver;
 thread_local Context current = nullptr;
+
+bool strikes(const char* call) {
+  static const char* const chosen = secure_getenv("FAKE_CUDA_FAILS_CALL");
+  static std::atomic<int> count = 0;
+  if (chosen == nullptr || std::to_string(++count) != chosen) return false;
+  (void)std::fprintf(stderr, "the fake driver fails %s\n", call);
+  return true;
+}
 
 Stream per_thread(Stream stream) {
   // NOLINTNEXTLINE(performance-no-int-to-ptr): the driver's constant
@@ -214,6 +224,7 @@ Status look_up(const std::string& name, void** function, int version, Flags flag
 // NOLINTBEGIN(readability-identifier-naming): NVIDIA's names
 // clang-format off
 #define FAKE extern "C" [[gnu::visibility("default")]] Status
+#define MAY_FAIL if (strikes(__func__)) return out_of_memory
 
 FAKE cuInit(unsigned) { return success; }
 FAKE cuGetProcAddress(const char* name, void** function, int version, Flags flags) {
@@ -225,11 +236,13 @@ FAKE cuGetProcAddress_v2(const char* name, void** function, int version, Flags f
 }
 
 FAKE cuDeviceGetUuid_v2(Uuid* uuid, Device device) {
+  MAY_FAIL;
   if (device < 0 || device >= std::ssize(driver.gpus)) return invalid_device;
   uuid->fill(fake::uuid_byte(driver.gpus[device]));
   return success;
 }
 FAKE cuDeviceGetName(char* text, int size, Device) {
+  MAY_FAIL;
   return std::snprintf(text, size, "Fake CUDA GPU") < size ? success : invalid_value;
 }
 FAKE cuDeviceTotalMem_v2(std::size_t* total, Device) { return give(total, fake::global_bytes); }
@@ -255,36 +268,46 @@ FAKE cuCtxDestroy_v2(Context) { return give(&current, nullptr); }
 FAKE cuCtxDetach(Context) { return give(&current, nullptr); }
 FAKE cuCtxSetCurrent(Context context) { return give(&current, context); }
 FAKE cuCtxGetCurrent(Context* context) { return give(context, current); }
-FAKE cuCtxGetDevice(Device* device) { return current != nullptr ? give(device, current->device) : invalid_context; }
+FAKE cuCtxGetDevice(Device* device) {
+  MAY_FAIL;
+  return current != nullptr ? give(device, current->device) : invalid_context;
+}
 
 FAKE cuMemAlloc(unsigned* address, unsigned size) { return allocate(address, size); }
-FAKE cuMemAlloc_v2(Address* address, std::size_t size) { return allocate(address, size); }
+FAKE cuMemAlloc_v2(Address* address, std::size_t size) { MAY_FAIL; return allocate(address, size); }
 FAKE cuMemAlloc_v3(std::size_t size, Address* address) { return allocate(address, size); }
 FAKE cuMemAllocManaged(Address* address, std::size_t size, unsigned) { return allocate(address, size); }
 FAKE cuMemAllocPitch_v2(Address* address, std::size_t* pitch, std::size_t width, std::size_t height, unsigned) {
+  MAY_FAIL;
   *pitch = round_up(width, 1024);  // wider than the hooks expect
   return allocate(address, saturating_mul(*pitch, height));
 }
-FAKE cuMemFree_v2(Address address) { return release(address); }
+FAKE cuMemFree_v2(Address address) { MAY_FAIL; return release(address); }
 
 FAKE cuArrayCreate_v2(Array* array, const FlatShape<std::size_t>* shape) {
+  MAY_FAIL;
   return create_array(array, {shape->width, shape->height, 0, shape->format, shape->channels, 0}, 1);
 }
-FAKE cuArray3DCreate_v2(Array* array, const Shape<std::size_t>* shape) { return create_array(array, *shape, 1); }
+FAKE cuArray3DCreate_v2(Array* array, const Shape<std::size_t>* shape) {
+  MAY_FAIL;
+  return create_array(array, *shape, 1);
+}
 FAKE cuMipmappedArrayCreate(Array* array, const Shape<std::size_t>* shape, unsigned levels) {
   return create_array(array, *shape, levels);
 }
 // The mipmapped form is left out, as in an older driver.
 FAKE cuArrayGetMemoryRequirements(ArrayRequirements* needs, Array array, Device) {
+  MAY_FAIL;
   return give(&needs->size, array->size);
 }
-FAKE cuArrayDestroy(Array array) { return destroy(array); }
+FAKE cuArrayDestroy(Array array) { MAY_FAIL; return destroy(array); }
 FAKE cuMipmappedArrayDestroy(Array array) { return destroy(array); }
 
 FAKE cuMemCreate(Handle* handle, std::size_t size, const MemoryProperties*, Flags) {
+  MAY_FAIL;
   return check(size) != success ? check(size) : give(handle, ++driver.last_handle);
 }
-FAKE cuMemRelease(Handle) { return success; }
+FAKE cuMemRelease(Handle) { MAY_FAIL; return success; }
 FAKE cuMemAddressReserve(Address* address, std::size_t, std::size_t, Address, Flags) { return give(address, 64 * gib); }
 FAKE cuMemMap(Address address, std::size_t, std::size_t, Handle handle, Flags) {
   return give(&driver.mappings[address], handle);
@@ -300,33 +323,43 @@ FAKE cuMemMapArrayAsync(ArrayMapping*, unsigned, Stream) { return success; }
 FAKE cuMulticastBindMem(Handle, std::size_t, Handle, std::size_t, std::size_t, Flags) { return success; }
 FAKE cuMulticastUnbind(Handle, Device, std::size_t, std::size_t) { return success; }
 
-FAKE cuDeviceGetMemPool(Pool* pool, Device device) { return give(pool, &driver.default_pools.at(device)); }
+FAKE cuDeviceGetMemPool(Pool* pool, Device device) {
+  MAY_FAIL;
+  return give(pool, &driver.default_pools.at(device));
+}
 FAKE cuDeviceGetDefaultMemPool(Pool* pool, Device device) { return cuDeviceGetMemPool(pool, device); }
-FAKE cuMemPoolCreate(Pool* pool, const PoolProperties*) { return give(pool, *driver.pools.insert(new OpaquePool).first); }
-FAKE cuMemPoolDestroy(Pool pool) { return driver.pools.erase(pool) != 0 ? success : invalid_value; }
-FAKE cuMemPoolTrimTo(Pool pool, std::size_t keep) { return trim(pool, keep); }
+FAKE cuMemPoolCreate(Pool* pool, const PoolProperties*) {
+  MAY_FAIL;
+  return give(pool, *driver.pools.insert(new OpaquePool).first);
+}
+FAKE cuMemPoolDestroy(Pool pool) { MAY_FAIL; return driver.pools.erase(pool) != 0 ? success : invalid_value; }
+FAKE cuMemPoolTrimTo(Pool pool, std::size_t keep) { MAY_FAIL; return trim(pool, keep); }
 FAKE cuMemPoolSetAttribute(Pool pool, int, void* value) { return give(&pool->threshold, *static_cast<Bytes*>(value)); }
 FAKE cuMemPoolGetAttribute(Pool pool, int attribute, void* value) {
+  MAY_FAIL;
   const std::scoped_lock lock(mutex);
   if (!driver.pools.contains(pool)) std::abort();
   return give(static_cast<Bytes*>(value), attribute == pool_reserved_bytes ? pool->reserved : pool->used);
 }
 FAKE cuMemAllocFromPoolAsync(Address* address, std::size_t size, Pool pool, Stream stream) {
+  MAY_FAIL;
   return allocate_in_order(address, size, pool, stream);
 }
 FAKE cuMemAllocAsync(Address* address, std::size_t size, Stream stream) {
+  MAY_FAIL;
   return allocate_in_order(address, size, &driver.default_pools.at(current->device), stream);
 }
 FAKE cuMemAllocAsync_ptsz(Address* address, std::size_t size, Stream stream) {
   return cuMemAllocAsync(address, size, per_thread(stream));
 }
-FAKE cuMemFreeAsync(Address address, Stream stream) { return free_in_order(address, stream); }
+FAKE cuMemFreeAsync(Address address, Stream stream) { MAY_FAIL; return free_in_order(address, stream); }
 FAKE cuMemFreeAsync_ptsz(Address address, Stream stream) { return free_in_order(address, per_thread(stream)); }
 
-FAKE cuStreamGetCtx(Stream, Context* context) { return give(context, current); }
-FAKE cuStreamSynchronize(Stream) { return synchronize(); }
+FAKE cuStreamGetCtx(Stream, Context* context) { MAY_FAIL; return give(context, current); }
+FAKE cuStreamSynchronize(Stream) { MAY_FAIL; return synchronize(); }
 FAKE cuStreamSynchronize_ptsz(Stream) { return synchronize(); }
 FAKE cuLaunchHostFunc(Stream, void (*function)(void*), void* data) {
+  MAY_FAIL;
   const std::scoped_lock lock(mutex);
   driver.queued.emplace_back([=] { function(data); });
   return success;
@@ -336,23 +369,34 @@ FAKE cuStreamEndCapture(Stream, Graph* graph) { return give(graph, std::exchange
 FAKE cuStreamIsCapturing(Stream stream, int* state) { return give(state, capture_on(stream) != nullptr); }
 
 FAKE cuGraphGetNodes(Graph graph, Node* nodes, std::size_t* count) {
+  MAY_FAIL;
   if (nodes != nullptr) std::ranges::transform(graph->nodes, nodes, [](OpaqueNode& node) { return &node; });
   return give(count, graph->nodes.size());
 }
-FAKE cuGraphNodeGetType(Node node, int* type) { return give(type, node->type); }
-FAKE cuGraphMemAllocNodeGetParams(Node node, AllocationNode* allocation) { return give(allocation, node->allocation); }
-FAKE cuGraphMemFreeNodeGetParams(Node node, Address* address) { return give(address, node->allocation.address); }
+FAKE cuGraphNodeGetType(Node node, int* type) { MAY_FAIL; return give(type, node->type); }
+FAKE cuGraphMemAllocNodeGetParams(Node node, AllocationNode* allocation) {
+  MAY_FAIL;
+  return give(allocation, node->allocation);
+}
+FAKE cuGraphMemFreeNodeGetParams(Node node, Address* address) {
+  MAY_FAIL;
+  return give(address, node->allocation.address);
+}
 // It reuses nothing within a graph, and so can need more than the hooks expect.
-FAKE cuGraphInstantiateWithFlags(Executable* executable, Graph graph, Flags) {
+FAKE cuGraphInstantiateWithFlags(Executable* executable, Graph graph, Flags flags) {
+  MAY_FAIL;
   *executable = new OpaqueExecutable;
   for (const OpaqueNode& node : graph->nodes) (*executable)->size += node.allocation.size;
-  return success;
+  return flags != 0 ? upload(*executable) : success;
 }
-FAKE cuGraphUpload(Executable executable, Stream) { return upload(executable); }
-FAKE cuGraphLaunch(Executable executable, Stream) { return upload(executable); }
+FAKE cuGraphUpload(Executable executable, Stream) { MAY_FAIL; return upload(executable); }
+FAKE cuGraphLaunch(Executable executable, Stream) { MAY_FAIL; return upload(executable); }
 FAKE cuGraphExecDestroy(Executable executable) { return destroy(executable); }
-FAKE cuDeviceGetGraphMemAttribute(Device, int, void* value) { return give(static_cast<Bytes*>(value), driver.graph_bytes); }
-FAKE cuDeviceGraphMemTrim(Device) { return give(&driver.graph_bytes, 0); }
+FAKE cuDeviceGetGraphMemAttribute(Device, int, void* value) {
+  MAY_FAIL;
+  return give(static_cast<Bytes*>(value), driver.graph_bytes);
+}
+FAKE cuDeviceGraphMemTrim(Device) { MAY_FAIL; return give(&driver.graph_bytes, 0); }
 // clang-format on
 // NOLINTEND(readability-identifier-naming)
 

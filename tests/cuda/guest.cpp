@@ -35,6 +35,7 @@ constexpr int pinned = 1;
 constexpr int on_numa_node = 3;
 constexpr int float_format = 0x20;
 constexpr int release_threshold = 4;
+constexpr Flags upload_at_once = 2;
 constexpr Word null_stream = 0;
 
 std::map<std::string, Word> things;
@@ -117,8 +118,8 @@ void churn(bool in_order, Word size, Word rounds, Word thread_count) {
 
 // Allocates and frees each size in turn, into a graph. A per-thread program says so with the null stream.
 void capture(Word& executable, Arguments& in) {
-  const bool by_null = in.word() == "null";
-  const Word stream = by_null ? null_stream : per_thread_stream;
+  const std::string how = in.word();
+  const Word stream = how == "null" ? null_stream : per_thread_stream;
   Word graph = 0;
   DRIVER(cuStreamBeginCapture_v2, per_thread_stream, 0);
   for (Word address = 0, size = in.number(); size != 0; size = in.number()) {
@@ -129,7 +130,7 @@ void capture(Word& executable, Arguments& in) {
   Word count = 0;
   DRIVER(cuGraphGetNodes, graph, nullptr, &count);
   if (count == 0) throw std::runtime_error("nothing was captured");
-  DRIVER(cuGraphInstantiateWithFlags, &executable, graph, Flags{});
+  DRIVER(cuGraphInstantiateWithFlags, &executable, graph, how == "uploaded" ? upload_at_once : Flags{});
 }
 
 using Action = void (*)(Word& thing, Arguments& in);
@@ -250,6 +251,12 @@ std::string sizes(Arguments& /*in*/) {
   return in_mib({device_total, total, free});
 }
 
+std::string driver_graph_size(Arguments& /*in*/) {
+  Word size = 0;
+  check(call(exported("cuDeviceGetGraphMemAttribute"), 0, graph_reserved_bytes, &size));
+  return in_mib({size});
+}
+
 std::string nvml_sizes(Arguments& in) {
   void* library = dlopen("libnvidia-ml.so.1", RTLD_NOW);
   nvml::Device device = nullptr;
@@ -276,7 +283,10 @@ std::string describe_lookup(Arguments& in) {
 
 extern "C" [[gnu::visibility("default")]] int guest_main() {
   using namespace gb::test;  // NOLINT(google-build-using-namespace)
-  Commands commands{{"sizes", sizes}, {"nvml-sizes", nvml_sizes}, {"look-up", describe_lookup}};
+  Commands commands{{"sizes", sizes},
+                    {"nvml-sizes", nvml_sizes},
+                    {"driver-graph-size", driver_graph_size},
+                    {"look-up", describe_lookup}};
   for (const auto& [name, action] : actions) {
     commands[name] = [act = action](Arguments& in) {
       act(things[in.word()], in);

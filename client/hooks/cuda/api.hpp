@@ -3,6 +3,7 @@
 #pragma once
 
 #include "client/hooks/entry.hpp"
+#include "proto/model/device.hpp"
 #include "proto/wire/cuda.hpp"
 
 namespace gb::hooks::cuda {
@@ -157,6 +158,8 @@ void forget_streams() noexcept;
 
 // reservoir.cpp
 void refund_shrinkage() noexcept;
+// Gives back whatever this process holds idle there.
+void make_room(DeviceIndex device) noexcept;
 
 // For each call at which the driver may give a pool's or the graphs' memory back.
 template <class... A>

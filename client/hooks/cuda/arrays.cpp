@@ -55,7 +55,7 @@ template <class Create>
 Status create_charged(const Api& api, const Array* array, const FullShape& shape, Levels levels,
                       Create create) {
   const Current& here = current(api);
-  if (here.site.passes()) return create();
+  if (here.site.passes()) return here.site.pass(create());
   const auto record = [&](Charge&& charge) {
     arrays.put(key_of(*array), {{std::move(charge), here.context, here.era}});
     return success;

@@ -25,9 +25,9 @@ class Peaks {
  public:
   void walk(const Api& api, Graph graph) {
     std::size_t count = 0;
-    if (api.cuGraphGetNodes(graph, nullptr, &count) != success || count == 0) return;
+    if (!answers(api.cuGraphGetNodes(graph, nullptr, &count)) || count == 0) return;
     std::vector<Node> nodes(count);
-    if (api.cuGraphGetNodes(graph, nodes.data(), &count) != success) return;
+    if (!answers(api.cuGraphGetNodes(graph, nodes.data(), &count))) return;
     for (Node node : nodes) visit(api, node);
   }
 
@@ -46,13 +46,18 @@ class Peaks {
     Bytes peak = 0;
   };
 
+  static bool answers(Status status) {
+    if (status != success) warn_of_unplaced_memory();
+    return status == success;
+  }
+
   void visit(const Api& api, Node node) {
     int type = 0;
-    api.cuGraphNodeGetType(node, &type);
+    answers(api.cuGraphNodeGetType(node, &type));
     if (Graph child = nullptr; type == child_graph_node) {
-      if (api.cuGraphChildGraphNodeGetGraph(node, &child) == success) walk(api, child);
+      if (answers(api.cuGraphChildGraphNodeGetGraph(node, &child))) walk(api, child);
     } else if (AllocationNode made{}; type == allocation_node) {
-      if (api.cuGraphMemAllocNodeGetParams(node, &made) != success || made.pool.location.type != on_device)
+      if (!answers(api.cuGraphMemAllocNodeGetParams(node, &made)) || made.pool.location.type != on_device)
         return;
       Use& use = devices_[made.pool.location.id];
       use.live = saturating_add(use.live, made.size);
@@ -89,7 +94,9 @@ Status note_needs(const Api& api, Executable executable, Graph graph) {
   peaks.walk(api, graph);
   const auto needs = std::make_shared<const Needs>(peaks.needs(api));
   if (needs->empty()) return success;
-  for (const Need& need : *needs) need.reservoir->catch_up();  // a flag can ask for an upload at once
+  for (const Need& need : *needs) {  // a flag can ask for an upload at once
+    if (!need.reservoir->catch_up()) return out_of_memory;
+  }
   Executables& all = executables.get();
   const std::scoped_lock lock(all.mutex);
   all.needs[executable] = needs;
@@ -119,7 +126,11 @@ Status upload_or_launch(To<Executable, Stream> next, Executable executable, Stre
     if (need.reservoir->draw(need.size, ours, upload, [] {}) == out_of_memory) return out_of_memory;
   }
   const Status status = next(executable, stream);
-  for (const Need& need : *needs) need.reservoir->catch_up();
+  for (const Need& need : *needs) {
+    if (!need.reservoir->catch_up())
+      warn("a graph took more at its launch than at its upload",
+           "the program holds more than it was granted");
+  }
   return status;
 }
 

@@ -5,8 +5,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "client/hooks/cuda/charge.hpp"
 #include "client/hooks/cuda/flat_table.hpp"
-#include "client/hooks/cuda/site.hpp"
 
 namespace gb::hooks::cuda {
 
@@ -23,7 +23,8 @@ struct ArrayHolding : Holding {
   std::vector<std::shared_ptr<Charge>> mapped;  // physical memory behind a sparse or deferred array
 };
 
-// For what is held for nanoseconds: a mutex's second atomic instruction would show in every allocation.
+// For what is mostly held for nanoseconds: a mutex's second atomic instruction would show in every
+// allocation.
 class BriefLock {
  public:
   void lock() {

@@ -22,15 +22,6 @@ template <class Pointer, class Allocate>
   });
 }
 
-template <class Value>
-void drop_when_reached(const Api& api, Stream stream, Value value) {
-  auto* later = new (std::nothrow) Value(std::move(value));
-  if (later == nullptr) return;
-  const auto drop = [](void* reached) { delete static_cast<Value*>(reached); };
-  Governor::peek()->expect_refund();
-  if (api.cuLaunchHostFunc(stream, drop, later) != success) drop(later);
-}
-
 // Either way of freeing takes either kind of address. Once it is freed, `plain` gets its holding, or
 // `from_pool` its pool.
 template <class Free, class Plain, class FromPool>

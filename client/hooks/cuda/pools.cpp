@@ -43,7 +43,10 @@ Status get_location_pool(To<Pool*, Location*, int> next, Pool* pool, Location* l
 
 Status destroy_pool(To<Pool> next, Pool pool) {
   const std::shared_ptr<Reservoir> reservoir = Reservoir::find(pool);
-  return reservoir ? reservoir->destroy(next) : next(pool);
+  if (!reservoir) return next(pool);
+  const Status status = reservoir->destroy(next);
+  if (status == success && reservoir->has_memory()) keep_until_frees_are_done(reservoir);
+  return status;
 }
 
 template <Null Default>
@@ -53,7 +56,8 @@ Status allocate_in_order(To<Address*, std::size_t, Stream> next, Address* addres
   const auto allocate = [&] { return next(address, size, stream); };
   const Site site = site_of(api, spell_out(stream, Default));
   Pool pool = nullptr;
-  if (site.passes() || api.cuDeviceGetMemPool(&pool, site.ordinal) != success) return allocate();
+  if (site.passes()) return site.pass(allocate());
+  if (api.cuDeviceGetMemPool(&pool, site.ordinal) != success) return Site{.unknown = true}.pass(allocate());
   return or_out_of_memory([&] {
     return allocate_from(api, Reservoir::of_pool(api, site, pool), address, size, spell_out(stream, Default),
                          allocate);

@@ -17,6 +17,7 @@ constinit ForkLocal<Reservoirs> reservoirs;
 template <class Key>
 std::shared_ptr<Reservoir> find_or_make(std::map<Key, std::shared_ptr<Reservoir>> Reservoirs::* table,
                                         Key key, const Api& api, const Site& site, Pool pool) {
+  if (site.unknown) warn_of_unplaced_memory();
   if (site.passes()) return nullptr;
   Reservoirs& all = reservoirs.get();
   const std::scoped_lock lock(all.mutex);
@@ -89,10 +90,11 @@ std::optional<Bytes> Reservoir::read(int attribute) const noexcept {
   return status == success ? std::optional(value) : std::nullopt;
 }
 
-Bytes Reservoir::reconcile() noexcept {
+Bytes Reservoir::reconcile(Bytes likely_growth) noexcept {
   if (site_.refused) return 0;
   const Bytes now = round_up(
-      read(pool_ != nullptr ? pool_reserved_bytes : graph_reserved_bytes).value_or(reserved_), page_bytes);
+      read(pool_ != nullptr ? pool_reserved_bytes : graph_reserved_bytes).value_or(reserved_ + likely_growth),
+      page_bytes);
   site_.governor->note_resize(std::exchange(reserved_, now), now);
   if (const Bytes excess = saturating_sub(paid_, reserved_ + advanced_); excess != 0) {
     paid_ -= excess;
@@ -121,9 +123,15 @@ bool Reservoir::settle(Bytes advance, Attempt attempt) noexcept {
   do {
     const std::scoped_lock lock(mutex_);
     advanced_ -= advance;
-    advance = reconcile();
+    advance = reconcile(advance);
   } while (advance != 0 && pay_ahead(advance, attempt));
   return advance == 0;
+}
+
+bool Reservoir::catch_up() noexcept {
+  if (settle(0, Attempt::trial)) return true;
+  make_room(site_.device);
+  return settle(0, Attempt::bytes);
 }
 
 void Reservoir::drain(Stream stream) noexcept {

@@ -3,7 +3,7 @@
 // how much that will be, so we pay the least that it can be, let it act, and then pay the rest or undo.
 #pragma once
 
-#include "client/hooks/cuda/site.hpp"
+#include "client/hooks/cuda/charge.hpp"
 
 namespace gb::hooks::cuda {
 
@@ -41,14 +41,18 @@ class Reservoir {
     return out_of_memory;
   }
 
-  // Pays for growth that cannot be undone, if there is room; otherwise the next draw must.
-  void catch_up() noexcept { settle(0, Attempt::trial); }
+  // Pays for growth that came unasked. False if that was refused; the next draw must then pay it.
+  [[nodiscard]] bool catch_up() noexcept;
   // Refunds what the driver has given back.
   void shrink() noexcept;
   void trim() noexcept;
   Status destroy(To<Pool> next);
 
   [[nodiscard]] bool is_on(DeviceIndex device) const { return !site_.refused && site_.device == device; }
+  [[nodiscard]] bool has_memory() {
+    const std::scoped_lock lock(mutex_);
+    return reserved_ != 0;
+  }
   [[nodiscard]] bool is_destroyed() const { return destroyed_; }
 
  private:
@@ -58,9 +62,10 @@ class Reservoir {
   bool pay_ahead(Bytes advance, Attempt attempt) noexcept;
   bool settle(Bytes advance, Attempt attempt) noexcept;
   void drain(Stream stream) noexcept;
-  // These need the lock. The second returns what is reserved and not paid for.
+  // These need the lock. The second returns what is reserved and not paid for, and goes by the likely
+  // growth if the driver will not say.
   [[nodiscard]] std::optional<Bytes> read(int attribute) const noexcept;
-  Bytes reconcile() noexcept;
+  Bytes reconcile(Bytes likely_growth = 0) noexcept;
 
   const Api* api_;
   Site site_;
@@ -84,6 +89,19 @@ class Relaxed {
   const Api* api_;
   int mode_ = relaxed_capture;
 };
+
+// The driver calls nothing back once its context has failed, and the value then stays until the process ends.
+template <class Value>
+void drop_when_reached(const Api& api, Stream stream, Value value) {
+  auto* later = new (std::nothrow) Value(std::move(value));
+  if (later == nullptr) return;
+  const auto drop = [](void* reached) { delete static_cast<Value*>(reached); };
+  Governor::peek()->expect_refund();
+  if (api.cuLaunchHostFunc(stream, drop, later) != success) drop(later);
+}
+
+// streams.cpp
+void keep_until_frees_are_done(const std::shared_ptr<Reservoir>& pool) noexcept;
 
 // What a capturing stream is told to allocate is only written into a graph.
 inline bool is_capturing(const Api& api, Stream stream) {

@@ -44,7 +44,8 @@ Status find_function(To<const char*, void**, int, Flags, Why...> next, const cha
     if (void* hook = form.wrap(known, next.api)) *function = hook;
     return status;
   }
-  if (has_hook && !is_ours(*function)) warn_of_unknown_variant(wanted);
+  if (has_hook && !is_ours(*function))
+    warn(wanted, "this program uses a form of it that is newer than gpubudget, and is not governed");
   return status;
 }
 

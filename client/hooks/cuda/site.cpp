@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "kernels/opencl/identity.hpp"
+#include "proto/model/text.hpp"
 
 namespace gb::hooks::cuda {
 namespace {
@@ -34,7 +34,7 @@ const Seen* see(const Api& api, const Governor& governor, Device ordinal) {
     return nullptr;
   const DeviceInfo info{.name = text_of(api.cuDeviceGetName, ordinal),
                         .platform = "NVIDIA CUDA",  // as its OpenCL calls itself: the UUIDs are one driver's
-                        .uuid = cl::uuid_text(uuid),
+                        .uuid = uuid_text(uuid),
                         .pci_address = lower_case(text_of(api.cuDeviceGetPCIBusId, ordinal))};
   const std::scoped_lock lock(state.mutex);
   return &state.devices.try_emplace(ordinal, Seen{info.name, governor.identify(info)}).first->second;
@@ -57,7 +57,7 @@ Site site_of(const Api& api, Device ordinal) noexcept {
   if (governor == nullptr || governor->refuses_all()) return {.refused = true};
   try {
     const Seen* seen = see(api, *governor, ordinal);
-    if (seen == nullptr) return {};
+    if (seen == nullptr) return {.unknown = true};
     if (seen->managed != nullptr) return {governor, seen->managed, seen->managed->index, ordinal};
     governor->note_unmanaged(seen->name);
     return {};
@@ -72,24 +72,16 @@ Site site_of(const Api& api, Location location) noexcept {
 
 Site site_of(const Api& api, Stream stream) noexcept {
   Context context = nullptr;
-  if (api.cuStreamGetCtx(stream, &context) != success) return {};
+  if (api.cuStreamGetCtx(stream, &context) != success) return {.unknown = true};
   if (const Current& now = current(api); now.context == context) return now.site;
-  if (api.cuCtxPushCurrent_v2(context) != success) return {};
+  if (api.cuCtxPushCurrent_v2(context) != success) return {.unknown = true};
   const Site site = look_up_current(api, context).site;
   api.cuCtxPopCurrent_v2(&context);
   return site;
 }
 
-bool pay_beyond_credit(const Site& site, Bytes size, Bytes cost) noexcept {
-  if (may_have_spare) {
-    if (site.governor->pay(site.device, size, cost, Governor::Attempt::trial)) return true;
-    make_room(site.device);
-  }
-  return site.governor->pay(site.device, size, cost, Governor::Attempt::bytes);
-}
-
 Current look_up_current(const Api& api, Context context) noexcept {
-  Current found{context, context_era.load()};
+  Current found{context, context_era.load(), {.unknown = true}};
   if (Device ordinal = 0; api.cuCtxGetDevice(&ordinal) == success) found.site = site_of(api, ordinal);
   return found;
 }

@@ -22,7 +22,7 @@ struct Mapped {
 
 using FileId = std::pair<dev_t, ino_t>;
 struct Exported {
-  Share share;
+  std::shared_ptr<Share> share;  // one for all exports of the same memory
   std::optional<FileId> file;
 };
 
@@ -116,7 +116,7 @@ void refund_closed_exports() noexcept {
   const std::scoped_lock lock(all->mutex);
   std::erase_if(all->exports, [](const auto& entry) {
     const auto& [descriptor, exported] = entry;
-    return exported.share.charge.use_count() == 1 && file_of(descriptor) != exported.file;
+    return exported.share->charge.use_count() == 1 && file_of(descriptor) != exported.file;
   });
 }
 
@@ -164,7 +164,11 @@ Status export_physical(To<void*, Handle, int, Flags> next, void* exported, Handl
   const Share share = type == posix_descriptor ? share_of_handle(handle) : Share{};
   return add_share(next(exported, handle, type, flags), share, [&](Shares& all) {
     const int descriptor = *static_cast<const int*>(exported);
-    all.exports[descriptor] = {share, file_of(descriptor)};
+    const auto earlier = std::ranges::find(all.exports, share.charge,
+                                           [](const auto& entry) { return entry.second.share->charge; });
+    all.exports[descriptor] = {
+        earlier != all.exports.end() ? earlier->second.share : std::make_shared<Share>(share),
+        file_of(descriptor)};
     may_have_spare = true;
   });
 }

@@ -7,7 +7,7 @@
 namespace gb::hooks::opencl {
 namespace {
 
-constexpr Placement passing{};
+constexpr Placement unplaced{.unknown = true};
 constexpr Placement refusing{.refused = true};
 
 struct Known {
@@ -39,7 +39,7 @@ const Placement& place(const Api& api, Devices list_devices) noexcept {
   if (governor == nullptr || governor->refuses_all()) return refusing;
   try {
     const std::vector<cl_device_id> ids = list_devices();
-    if (ids.empty()) return passing;  // the driver will say what is wrong with the context
+    if (ids.empty()) return unplaced;
     DeviceSet devices;
     for (cl_device_id id : ids) {
       if (const DeviceInfo* device = managed_device(api, id)) devices.insert(device->index);

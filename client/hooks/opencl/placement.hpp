@@ -13,6 +13,7 @@ struct Placement {
   DeviceSet devices;
   Bytes max_alloc_bytes = unlimited;
   bool refused = false;  // nothing may be allocated: the daemon is missing, or we are out of memory
+  bool unknown = false;  // the driver would not say, and will normally not allocate either
 };
 
 constexpr unsigned placement_bits = 12;
@@ -54,13 +55,19 @@ inline const Placement& placement_of(const Api& api, cl_context context) noexcep
     std::uint64_t contexts_created;
     const Placement* placement;
   };
-  [[gnu::tls_model("initial-exec")]] static constinit thread_local Remembered last{};
+  // A program with several devices may take their contexts in turn.
+  [[gnu::tls_model("initial-exec")]] static constinit thread_local std::array<Remembered, 4> recent{};
   const std::uint64_t created = contexts_created.load(std::memory_order_relaxed);
-  if (last.placement == nullptr || last.context != context || last.contexts_created != created ||
-      last.placement->governor != Governor::peek()) [[unlikely]] {
-    last = {context, created, &look_up_placement(api, context)};
+  for (const Remembered& known : recent) {
+    if (known.context == context && known.contexts_created == created && known.placement != nullptr &&
+        known.placement->governor == Governor::peek()) [[likely]] {
+      return *known.placement;
+    }
   }
-  return *last.placement;
+  const Placement& found = look_up_placement(api, context);
+  std::shift_right(recent.begin(), recent.end(), 1);
+  recent.front() = {context, created, &found};
+  return found;
 }
 
 // Charges, calls `create(&status)`, and undoes the charge if that fails; otherwise `keep` gets the object
@@ -69,9 +76,13 @@ template <class Create, class Keep>
 [[gnu::always_inline]] inline auto charged(const Placement& placement, Bytes size, Governor::Attempt attempt,
                                            cl_int refusal, cl_int* status, Create create, Keep keep)
     -> decltype(create(status)) {
-  if (size == 0 || (placement.devices.empty() && !placement.refused)) return create(status);
-  cl_int result = CL_SUCCESS;
   decltype(create(status)) object = nullptr;
+  if (size == 0 || (placement.devices.empty() && !placement.refused)) {
+    object = create(status);
+    if (placement.unknown && object != nullptr) warn_of_unplaced_memory();
+    return object;
+  }
+  cl_int result = CL_SUCCESS;
   if (placement.refused || !placement.governor->charge(placement.devices, size, attempt)) {
     result = attempt == Governor::Attempt::one_buffer && size > placement.max_alloc_bytes
                  ? CL_INVALID_BUFFER_SIZE

@@ -41,7 +41,7 @@ void* allocate_charged(const Placement& placement, Bytes size, cl_int* status, A
                    try {
                      Charged& state = charged_pointers.get();
                      const std::scoped_lock lock(state.mutex);
-                     // If the address is listed already, it went with its context.
+                     // If the address is listed already, that one went unseen, with its context.
                      std::exchange(state.receipts[pointer], receipt).refund();
                    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): it stays charged, which
                                                       // is the safe side

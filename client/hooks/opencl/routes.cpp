@@ -30,6 +30,7 @@ namespace {
 
 #define GB_EXTENSION_HOOKS(X)                                         \
   X(clCreateBufferWithPropertiesINTEL, create_buffer_with_properties) \
+  X(clCreateImageWithPropertiesINTEL, create_image_with_properties)   \
   X(clCreateBufferNV, create_buffer_nv)                               \
   X(clSVMAllocARM, svm_alloc)                                         \
   X(clSVMFreeARM, svm_free)                                           \

@@ -1,0 +1,37 @@
+#include "client/hooks/warnings.hpp"
+
+#include <sys/uio.h>
+#include <unistd.h>
+
+#include <array>
+#include <atomic>
+#include <csignal>
+
+#include "client/session/discreet.hpp"
+
+namespace gb::hooks {
+
+// Standard error may be a pipe that nobody reads.
+void warn(std::string_view cause, std::string_view consequence) noexcept {
+  const Discreet discreet;
+  const auto part = [](std::string_view text) { return iovec{const_cast<char*>(text.data()), text.size()}; };
+  const std::array parts{part("gpubudget: warning: "), part(cause), part("; "), part(consequence),
+                         part("\n")};
+  sigset_t sigpipe;
+  sigset_t before;
+  sigemptyset(&sigpipe);
+  sigaddset(&sigpipe, SIGPIPE);
+  pthread_sigmask(SIG_BLOCK, &sigpipe, &before);
+  const timespec at_once{};
+  if (writev(STDERR_FILENO, parts.data(), parts.size()) < 0 && errno == EPIPE)
+    sigtimedwait(&sigpipe, nullptr, &at_once);
+  pthread_sigmask(SIG_SETMASK, &before, nullptr);
+}
+
+void warn_of_unplaced_memory() noexcept {
+  static constinit std::atomic<bool> warned = false;
+  if (!warned.exchange(true))
+    warn("the driver did not answer a question about an allocation", "that one is not governed");
+}
+
+}  // namespace gb::hooks
