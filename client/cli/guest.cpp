@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <filesystem>
 
 #include "proto/model/error.hpp"
@@ -51,6 +52,12 @@ std::vector<Variable> hook_variables() {
     variables.push_back({"LD_LIBRARY_PATH", library.parent_path(), true});
   }
   return variables;
+}
+
+std::vector<char*> argv_of(std::vector<std::string>& words) {
+  std::vector<char*> argv(words.size() + 1, nullptr);
+  std::ranges::transform(words, argv.begin(), [](std::string& word) { return word.data(); });
+  return argv;
 }
 
 }  // namespace gb::cli

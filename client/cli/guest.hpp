@@ -1,4 +1,4 @@
-// The environment that brings the hooks into a program.
+// For starting other programs: where ours are, and the environment that brings the hooks into a guest.
 #pragma once
 
 #include <string>
@@ -20,5 +20,8 @@ struct Variable {
 };
 
 std::vector<Variable> hook_variables();
+
+// Pointers into `words`, ending in null.
+std::vector<char*> argv_of(std::vector<std::string>& words);
 
 }  // namespace gb::cli

@@ -2,6 +2,8 @@
 
 #include <nlohmann/json.hpp>
 
+#include "proto/model/error.hpp"
+
 namespace gb::cli {
 namespace {
 

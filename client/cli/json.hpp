@@ -4,18 +4,10 @@
 
 #include <string>
 
-#include "proto/model/error.hpp"
 #include "proto/wire/gpubudget.pb.h"
 
 namespace gb::cli {
 
 std::string to_json(const google::protobuf::Message& message);
-
-template <class Report>
-Report parse_report(const std::string& bytes) {
-  Report report;
-  if (!report.ParseFromString(bytes)) throw Error(Cause::failed, "the daemon's report is malformed");
-  return report;
-}
 
 }  // namespace gb::cli

@@ -90,7 +90,8 @@ int kernel_info(const KernelInfoOptions& options) {
   const Request request = request_of(options);
   disable_hooks();
   const cl::Discovery found = cl::discover();
-  const bool is_auto = options.devices.empty() || options.devices == std::vector<std::string>{"auto"};
+  const bool is_auto =
+      options.devices.empty() || (options.devices.size() == 1 && lower_case(options.devices[0]) == "auto");
   pb::KernelList list;
   for (const DeviceIndex index :
        is_auto ? DeviceSet::only(0) : select_devices(found.devices, options.devices)) {

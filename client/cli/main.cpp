@@ -1,5 +1,6 @@
 #include <CLI/CLI.hpp>
 #include <functional>
+#include <set>
 
 #include "client/cli/commands.hpp"
 #include "client/cli/terminal.hpp"
@@ -11,6 +12,8 @@ namespace {
 
 class Parser {
  public:
+  using Arguments = std::vector<std::string>;
+
   Parser() {
     app_.set_version_flag("--version", "gpubudget " GPUBUDGET_VERSION);
     app_.add_option("--socket", socket_,
@@ -26,13 +29,11 @@ class Parser {
     add_tools();
   }
 
-  int run(std::vector<std::string> arguments) {
-    // What follows "--" in `run` is the command's, and the parser must not read anything into it.
-    const auto dashes = std::ranges::find(arguments, "--");
-    if (const auto verb = std::find(arguments.begin(), dashes, "run");
-        verb != dashes && dashes != arguments.end()) {
-      run_.command.assign(dashes + 1, arguments.end());
-      arguments.erase(dashes, arguments.end());
+  int run(Arguments arguments) {
+    run_.command = take_command(arguments);
+    for (const std::string& argument : arguments) {
+      if (argument.ends_with('=') && optional_values_.contains(argument.substr(0, argument.size() - 1)))
+        throw Error(Cause::invalid, argument + " has no value after its equals sign");
     }
     std::ranges::reverse(arguments);
     try {
@@ -41,16 +42,38 @@ class Parser {
       if (error.get_exit_code() == 0) return app_.exit(error);
       throw Error(Cause::invalid, printable(error.what()) + "\n  see gpubudget --help");
     }
-    if (!before_dashes_.empty() && !run_.command.empty()) {
-      throw Error(Cause::invalid, "did not expect " + quote(before_dashes_[0]) +
-                                      "; an optional value needs an equals sign, as in --wait=30s");
-    }
-    if (run_.command.empty()) run_.command = before_dashes_;
     if (app_.get_subcommands().empty()) throw Error(Cause::invalid, "which command?\n" + app_.help());
     return actions_.at(app_.get_subcommands().front())();
   }
 
  private:
+  // To the first argument that is neither an option nor an option's value.
+  Arguments::iterator skip_options(const CLI::App& of, Arguments::iterator at,
+                                   Arguments::iterator end) const {
+    for (; at != end && at->starts_with('-') && *at != "--"; ++at) {
+      const CLI::Option* option = of.get_option_no_throw(*at);
+      if (option == nullptr) option = app_.get_option_no_throw(*at);
+      if (option != nullptr && option->get_items_expected_min() > 0 && at + 1 != end) ++at;
+    }
+    return at;
+  }
+
+  // What follows the options of `run` is its command's, and the parser must not read anything into it.
+  Arguments take_command(Arguments& arguments) const {
+    const auto end = arguments.end();
+    const auto verb = skip_options(app_, arguments.begin(), end);
+    if (verb == end || *verb != "run") return {};
+    const auto first = skip_options(*app_.get_subcommand("run"), verb + 1, end);
+    const auto dashes = std::find(first, end, "--");
+    if (dashes != first && dashes != end) {
+      throw Error(Cause::invalid, "did not expect " + quote(*first) +
+                                      " before --; an optional value needs an equals sign, as in --wait=30s");
+    }
+    Arguments command(dashes != end ? dashes + 1 : first, end);
+    arguments.erase(first, end);
+    return command;
+  }
+
   CLI::App& command(const char* name, const char* help, std::function<int()> action) {
     CLI::App* added = app_.add_subcommand(name, help);
     actions_[added] = std::move(action);
@@ -65,8 +88,9 @@ class Parser {
   }
 
   // --flag, or --flag=VALUE.
-  static void add_optional_text(CLI::App& to, const std::string& name, Text& value, const char* value_name,
-                                const char* help) {
+  void add_optional_text(CLI::App& to, const std::string& name, Text& value, const char* value_name,
+                         const char* help) {
+    optional_values_.insert(name);
     to.add_flag(name)->description(help)->option_text(value_name)->each([&value](const std::string& text) {
       value = text;
     });
@@ -107,7 +131,7 @@ class Parser {
     add_optional_text(app, "--summary", run_.summary, "[=FILE.json]",
                       "Report the peak, refusals and leaks at the end");
     app.add_flag("--standalone", run_.standalone, "Use a private daemon for this one command");
-    app.add_option("COMMAND", before_dashes_, "The program and its arguments, after --");
+    app.add_option("COMMAND", run_.command, "The program and its arguments, after --");
 
     CLI::App& env_app =
         command("env", "Print the variables that govern every program of a login or container",
@@ -172,7 +196,7 @@ class Parser {
   std::string name_;
   std::string file_;
   std::string interval_ = "1s";
-  std::vector<std::string> before_dashes_;
+  std::set<std::string> optional_values_;
   ReportOptions report_;
   AllocOptions alloc_;
   RunOptions run_;

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sys/stat.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 #include <filesystem>
@@ -11,22 +12,50 @@
 
 namespace gb::cli {
 
-OutputFile::OutputFile(const std::string& path) : what_(path == "-" ? "standard output" : quote(path)) {
+namespace {
+
+// Opened by name, a stream that is a file would be written from its start.
+int stream_named(const std::string& path) {
+  if (path == "-" || path == "/dev/stdout") return STDOUT_FILENO;
+  return path == "/dev/stderr" ? STDERR_FILENO : -1;
+}
+
+// A file with no name yet. None if putting it in place would cut a link, or change who may read it.
+Fd draft_for(const std::string& path) {
   struct stat old{};
   const bool exists = lstat(path.c_str(), &old) == 0;
-  // Replacing must not cut a link or change an owner.
   const bool is_plain =
       S_ISREG(old.st_mode) && old.st_nlink == 1 && old.st_uid == geteuid() && access(path.c_str(), W_OK) == 0;
-  if (path == "-") {
-    file_ = Fd(fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0));
-  } else if (!path.empty() && (!exists || is_plain)) {
-    file_ = Fd(
-        open(std::filesystem::absolute(path).parent_path().c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666));
-    if (file_) target_ = path;
-    if (file_ && exists) fchmod(file_.get(), old.st_mode & ALLPERMS);
+  if (path.empty() || (exists && !is_plain) ||
+      getxattr(path.c_str(), "system.posix_acl_access", nullptr, 0) > 0)
+    return {};
+  Fd draft(
+      open(std::filesystem::absolute(path).parent_path().c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666));
+  if (exists &&
+      (fchown(draft.get(), old.st_uid, old.st_gid) != 0 || fchmod(draft.get(), old.st_mode & ALLPERMS) != 0))
+    return {};
+  return draft;
+}
+
+}  // namespace
+
+OutputFile::OutputFile(const std::string& path) : what_(path == "-" ? "standard output" : quote(path)) {
+  if (const int stream = stream_named(path); stream >= 0) {
+    file_ = Fd(fcntl(stream, F_DUPFD_CLOEXEC, 0));
+  } else if (file_ = draft_for(path); file_) {
+    target_ = path;
+  } else {
+    file_ = Fd(open(path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0666));
+    has_old_contents_ = true;
   }
-  if (!file_ && path != "-") file_ = Fd(open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666));
   if (!file_) throw_errno("cannot write " + what_);
+}
+
+void OutputFile::write(std::span<const std::byte> bytes) {
+  // Devices and pipes cannot be cut short, and need not be.
+  if (std::exchange(has_old_contents_, false) && ftruncate(file_.get(), 0) != 0 && errno != EINVAL)
+    throw_errno("cannot write " + what_);
+  write_fully(file_.get(), bytes, what_);
 }
 
 void OutputFile::commit() {

@@ -1,5 +1,5 @@
-// A file that is replaced only once all of it has been written, so that a failure loses nothing.
-// "-" is standard output; that, devices and pipes are written directly.
+// A plain file of the user's own is replaced only once all of it has been written, so that a failure loses
+// nothing. Any other is left alone until the first write. "-" is standard output.
 #pragma once
 
 #include <string>
@@ -12,13 +12,14 @@ class OutputFile {
  public:
   explicit OutputFile(const std::string& path);
 
-  void write(std::span<const std::byte> bytes) { write_fully(file_.get(), bytes, what_); }
+  void write(std::span<const std::byte> bytes);
   void commit();
 
  private:
   std::string what_;
   std::string target_;  // empty if it is written directly
   Fd file_;
+  bool has_old_contents_ = false;
 };
 
 }  // namespace gb::cli

@@ -9,7 +9,6 @@
 #include <array>
 
 #include "client/cli/guest.hpp"
-#include "client/cli/process_tree.hpp"
 #include "proto/model/error.hpp"
 #include "proto/wire/address.hpp"
 

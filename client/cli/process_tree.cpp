@@ -8,6 +8,7 @@
 
 #include <filesystem>
 
+#include "client/cli/guest.hpp"
 #include "client/cli/terminal.hpp"
 #include "client/session/session.hpp"
 #include "proto/model/text.hpp"
@@ -19,6 +20,7 @@ constexpr int not_executable = 126;
 constexpr int not_found = 127;
 
 // Carries another signal's number to the keeper, which alone knows that the command's pid is still its own.
+// The number is negated if a terminal sent it to our whole process group.
 int relay_signal() {
   return SIGRTMIN;
 }
@@ -66,6 +68,7 @@ class Keeper {
   void keep(const Inheritance& inheritance) {
     prctl(PR_SET_CHILD_SUBREAPER, 1);
     start_command(inheritance);
+    const pid_t first_group = getpgrp();
     // Out of the way: no terminal, no directory, and no pipe that somebody is waiting to see closed.
     setsid();
     prctl(PR_SET_NAME, "gpubudget-job");
@@ -79,11 +82,20 @@ class Keeper {
     while (reap()) {
       siginfo_t signal{};
       const bool is_relayed = sigwaitinfo(&awaited, &signal) == relay_signal() && signal.si_code == SI_QUEUE;
-      if (is_relayed && command_ > 0) kill(command_, signal.si_value.sival_int);
+      if (is_relayed && command_ > 0) deliver(signal.si_value.sival_int, first_group);
     }
   }
 
  private:
+  // A command has a terminal's signal already, unless it has made a group of its own, as `timeout` does.
+  void deliver(int relayed, pid_t first_group) const {
+    if (relayed > 0) {
+      kill(command_, relayed);
+    } else if (const pid_t group = getpgid(command_); group > 0 && group != first_group) {
+      killpg(group, -relayed);
+    }
+  }
+
   // Plain fork and execvp, for the shell's rules: a script with no #! line runs too.
   void start_command(const Inheritance& inheritance) {
     auto [failed, tell_failed] = make_pipe();
@@ -131,12 +143,6 @@ class Keeper {
 
 }  // namespace
 
-std::vector<char*> argv_of(std::vector<std::string>& words) {
-  std::vector<char*> argv(words.size() + 1, nullptr);
-  std::ranges::transform(words, argv.begin(), [](std::string& word) { return word.data(); });
-  return argv;
-}
-
 ProcessTree::ProcessTree(Plan plan) {
   const sigset_t taken = taken_signals();
   Inheritance inheritance;
@@ -161,15 +167,18 @@ void ProcessTree::forward_signal() const {
   signalfd_siginfo signal{};
   if (read(signals(), &signal, sizeof signal) != sizeof signal) return;
   const auto number = static_cast<int>(signal.ssi_signo);
-  // A terminal's signals go to the whole process group, so the command has its own; but a hang-up may be
-  // sent to the session's leader alone.
-  const bool has_its_own = signal.ssi_code == SI_KERNEL && number != SIGHUP && number != SIGALRM;
-  if (!has_its_own && number != SIGCHLD && static_cast<pid_t>(signal.ssi_pid) != getpid()) {
-    sigqueue(keeper_, relay_signal(), {.sival_int = number});
-  }
+  if (number == SIGCHLD || static_cast<pid_t>(signal.ssi_pid) == getpid()) return;
+  // A hang-up may be sent to the session's leader alone.
+  const bool went_to_the_group = signal.ssi_code == SI_KERNEL && number != SIGHUP && number != SIGALRM;
+  sigqueue(keeper_, relay_signal(), {.sival_int = went_to_the_group ? -number : number});
 }
 
 ProcessTree::Ending ProcessTree::ending() const {
+  sigset_t interruptions;
+  sigemptyset(&interruptions);
+  for (const int signal : {SIGINT, SIGTERM, SIGQUIT, SIGHUP}) sigaddset(&interruptions, signal);
+  signalfd(signals(), &interruptions, 0);
+
   Ending ending;
   const bool was_told =
       read_fully(ended(), std::as_writable_bytes(std::span(&ending, 1)), "from the keeper") == sizeof ending;

@@ -35,6 +35,7 @@ class ProcessTree {
   [[nodiscard]] int signals() const { return signals_.get(); }
   void forward_signal() const;
   [[nodiscard]] int ended() const { return report_.get(); }
+  // After this, signals() has only those that ask a process to end.
   [[nodiscard]] Ending ending() const;
 
  private:
@@ -45,8 +46,5 @@ class ProcessTree {
 
 // Exits with the same code, or dies of the same signal.
 int end_like(int wait_status);
-
-// Pointers into `words`, ending in null.
-std::vector<char*> argv_of(std::vector<std::string>& words);
 
 }  // namespace gb::cli

@@ -3,6 +3,7 @@
 
 #include "client/cli/commands.hpp"
 #include "client/cli/json.hpp"
+#include "client/cli/report.hpp"
 #include "client/session/session.hpp"
 
 namespace gb::cli {

@@ -8,6 +8,7 @@
 #include "client/cli/output_file.hpp"
 #include "client/cli/private_daemon.hpp"
 #include "client/cli/process_tree.hpp"
+#include "client/cli/report.hpp"
 #include "client/cli/summary.hpp"
 #include "proto/model/text.hpp"
 #include "proto/wire/address.hpp"
@@ -89,13 +90,15 @@ class Follower {
     }
   }
 
-  std::optional<pb::Summary> finish() {
+  std::optional<pb::Summary> finish(int interruptions) {
     if (socket() >= 0) {
       watch_->tell(message::Cancel{});
       take_news();
     }
     try {
-      const Patience patience{.timeout = farewell_timeout, .waits_for_daemon = options_->summary.has_value()};
+      const Patience patience{.cancel_fd = interruptions,
+                              .timeout = farewell_timeout,
+                              .waits_for_daemon = options_->summary.has_value()};
       return parse_report<pb::Summary>(session_->ask(message::Summarize{}, patience)->bytes);
     } catch (const Error& error) {
       say(fmt::format("warning: {}, so how the job fared is not known", error.what()));
@@ -146,7 +149,6 @@ void deliver(const pb::Summary& summary, std::optional<OutputFile>& file) {
 Verdict<int> run_job(const std::string& socket, const RunOptions& options) {
   const bool is_nested = !environment(job_variable).empty();
   Text limit = options.limit ? options.limit : options.reserve;
-  if (!limit && !is_nested && !environment(limit_variable).empty()) limit = environment(limit_variable);
   message::OpenJob request = request_of(options, limit);
   const std::vector<Variable> hooks = hook_variables();
   std::optional<OutputFile> summary_file;
@@ -154,7 +156,9 @@ Verdict<int> run_job(const std::string& socket, const RunOptions& options) {
 
   // Inside a job, a private daemon would be a way around that job's limit.
   std::optional<PrivateDaemon> daemon;
-  if (options.standalone && !is_nested) {
+  if (options.standalone && is_nested) {
+    say("warning: --standalone has no effect while $GPUBUDGET_JOB is set");
+  } else if (options.standalone) {
     if (const std::string usual = socket_to_connect(socket); access(usual.c_str(), F_OK) == 0) {
       say("warning: --standalone goes around the daemon on " + quote(usual) +
           ", which sees this job only as unmanaged use");
@@ -163,6 +167,10 @@ Verdict<int> run_job(const std::string& socket, const RunOptions& options) {
   }
   Session session(daemon ? daemon->socket() : socket, message::Role::launcher);
   warn_if_outside_job(session);
+  // Inside a job this is that job's limit, which holds anyway.
+  const bool has_outer_job = is_nested && session.welcome().warning.empty();
+  if (!limit && !has_outer_job && !environment(limit_variable).empty())
+    request.limit = parse_limit(limit.emplace(environment(limit_variable)));
   if (request.reserve)
     request.reserve = demand_for(session, request.reserve->size, options.devices, request.reserve->wait);
   StatusLine line;
@@ -181,10 +189,10 @@ Verdict<int> run_job(const std::string& socket, const RunOptions& options) {
   Follower follower(session, options);
   const ProcessTree::Ending ending = supervise(tree, follower);
   if (daemon && ending.descendants_remain) daemon->leave_running();
-  if (const std::optional<pb::Summary> summary = follower.finish(); summary && ending.started) {
-    if (std::ranges::any_of(summary->devices(), &pb::Summary::Device::has_limit_bytes))
+  if (const std::optional<pb::Summary> summary = follower.finish(tree.signals())) {
+    if (ending.started && std::ranges::any_of(summary->devices(), &pb::Summary::Device::has_limit_bytes))
       warn_if_ungoverned(*summary, ending);
-    if (options.summary) deliver(*summary, summary_file);
+    if (summary_file || (options.summary && ending.started)) deliver(*summary, summary_file);
   }
   return ending.wait_status;
 }

@@ -2,6 +2,7 @@
 
 #include "client/cli/commands.hpp"
 #include "client/cli/json.hpp"
+#include "client/cli/report.hpp"
 #include "client/cli/table.hpp"
 #include "client/session/session.hpp"
 
@@ -34,8 +35,7 @@ std::string whereabouts(const Snapshot::Buffer& buffer) {
 
 void print_device(const Snapshot::Device& device) {
   constexpr std::size_t bar_width = 60;
-  const Bytes withheld = saturating_sub(
-      device.budget_bytes(), device.used_bytes() + device.reserved_bytes() + device.available_bytes());
+  const Bytes withheld = withheld_of(device);
   fmt::print("Device {}: {}, budget {} of {}\n  {}\n", device.index(), device.name(),
              format_bytes(device.budget_bytes()), format_bytes(device.global_bytes()),
              bar(bar_width, device.budget_bytes(),

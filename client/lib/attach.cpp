@@ -100,6 +100,7 @@ uint64_t gpubudget_attachment_size(const gpubudget_attachment* attachment) {
 
 // A forked child has no such mapping, and something else may be at its address by now.
 void gpubudget_detach(gpubudget_attachment* attachment) {
+  const Discreet discreet;
   if (attachment != nullptr && (!attachment->mapping || !attachment->session->is_inherited()))
     delete attachment;
 }

@@ -51,6 +51,7 @@ DeviceSet devices_for(const Session& session, std::int32_t device) {
 }
 
 message::Demand demand_of(const Session& session, const gpubudget_request& request) {
+  if (request.unused != 0) throw Error(Cause::unsupported, "request->unused must be 0");
   return {
       .size = {request.size_bytes}, .devices = devices_for(session, request.device), .wait = request.wait_ms};
 }

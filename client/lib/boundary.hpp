@@ -5,6 +5,7 @@
 
 #include <cstring>
 
+#include "client/session/discreet.hpp"
 #include "client/session/session.hpp"
 
 struct gpubudget_client {
@@ -23,6 +24,7 @@ gpubudget_status fail(const std::exception& error) noexcept;
 
 template <class Body>
 gpubudget_status guarded(Body body) noexcept {
+  const Discreet discreet;
   try {
     if constexpr (std::is_void_v<decltype(body())>) {
       body();
@@ -45,7 +47,7 @@ T& required(T* pointer, const char* name) {
 Session& session_of(const std::shared_ptr<Session>& session);
 
 // A caller built against a later header may pass a larger struct, as long as it uses nothing new.
-// A struct that grows must pass the size that it first had as `smallest`.
+// For a struct that grows, both of these must be given the size that it first had as `smallest`.
 template <class Struct>
 Struct read_struct(const Struct* given, const char* name, std::size_t smallest = sizeof(Struct)) {
   const std::size_t size = required(given, name).struct_size;
@@ -63,10 +65,10 @@ Struct read_struct(const Struct* given, const char* name, std::size_t smallest =
 }
 
 template <class Struct>
-bool write_struct(Struct value, Struct* out) {
-  if (out == nullptr || out->struct_size < sizeof(Struct)) return false;
+bool write_struct(Struct value, Struct* out, std::size_t smallest = sizeof(Struct)) {
+  if (out == nullptr || out->struct_size < smallest) return false;
   value.struct_size = out->struct_size;
-  *out = value;
+  std::memcpy(out, &value, std::min(value.struct_size, sizeof value));
   return true;
 }
 

@@ -16,7 +16,6 @@ message::Allocate allocation_of(const gpubudget_buffer_options* given) {
                 "options->flags has a flag that this version of the library does not know");
   }
   message::Allocate allocate{.name = options.name != nullptr ? options.name : "",
-
                              .exist_ok = has(GPUBUDGET_BUFFER_EXIST_OK),
                              .share_with_all = has(GPUBUDGET_BUFFER_SHARE_ALL),
                              .spillable = has(GPUBUDGET_BUFFER_SPILLABLE),
@@ -74,6 +73,7 @@ gpubudget_status gpubudget_buffer_free(gpubudget_client* client, const char* nam
 }
 
 void gpubudget_buffer_close(gpubudget_buffer* buffer) {
+  const Discreet discreet;
   const std::unique_ptr<gpubudget_buffer> owned(buffer);
   if (buffer != nullptr) buffer->session->close(buffer->claim.handle);
 }

@@ -51,6 +51,7 @@ int32_t gpubudget_claim_device(const gpubudget_claim* claim) {
 }
 
 void gpubudget_claim_release(gpubudget_claim* claim) {
+  const Discreet discreet;
   const std::unique_ptr<gpubudget_claim> owned(claim);
   if (claim == nullptr || claim->session->is_inherited()) return;
   if (claim->reservation != 0) return claim->session->close(claim->reservation);

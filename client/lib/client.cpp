@@ -17,6 +17,7 @@ gpubudget_status gpubudget_connect(const char* socket_path, gpubudget_client** c
 }
 
 void gpubudget_disconnect(gpubudget_client* client) {
+  const Discreet discreet;
   delete client;
 }
 
@@ -65,5 +66,6 @@ void gpubudget_cancel_trigger(gpubudget_cancel* cancel) {
 }
 
 void gpubudget_cancel_destroy(gpubudget_cancel* cancel) {
+  const Discreet discreet;
   delete cancel;
 }

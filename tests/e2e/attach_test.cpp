@@ -169,6 +169,11 @@ class EveryBacking : public Lab, public testing::WithParamInterface<Kind> {
   static constexpr Bytes size = 70 * mib + 5;  // more than a window, and no whole number of anything
 
   EveryBacking() { start_daemon({"--budget", "100M", "--spill", "100M"}); }
+  void TearDown() override {
+    crowd_ = {};
+    client_.reset();  // or it would wait for the daemon to come back
+    Lab::TearDown();
+  }
 
   gpubudget::Buffer create() {
     crowd_ = {};

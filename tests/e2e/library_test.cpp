@@ -157,5 +157,31 @@ TEST_F(Library, RejectsNullsAndUnsetSizesAndTakesALaterVersionsStructIfNothingNe
   EXPECT_EQ(client.devices().at(0).ceiling_bytes, 100 * mib);
 }
 
+TEST_F(Library, AThreadThatIsCancelledFinishesItsCallsFirst) {
+  Child waiter = holder();
+  std::atomic<bool> finished = false;
+  std::thread([&] {
+    {
+      const gpubudget::Client client = connect();
+      gpubudget::Claim claim = client.declare(80 * mib).value();
+      waiter.say("declare 40M 600000");
+      EXPECT_TRUE(has_waiters(1));
+      pthread_cancel(pthread_self());
+      claim = {};  // which rings the daemon
+      (void)client.create(2 * mib).value();
+    }
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, nullptr);
+    finished = true;
+  }).join();
+  EXPECT_TRUE(finished);
+  EXPECT_EQ(waiter.hear(), "ok");
+}
+
+TEST_F(Library, ARequestsUnusedFieldMustBeZero) {
+  const gpubudget_request request{.struct_size = sizeof request, .size_bytes = 2 * mib, .unused = 7};
+  gpubudget_claim* claim = nullptr;
+  EXPECT_EQ(gpubudget_reserve(connect().get(), &request, &claim), GPUBUDGET_UNSUPPORTED);
+}
+
 }  // namespace
 }  // namespace gb::test

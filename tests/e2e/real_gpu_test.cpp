@@ -22,6 +22,16 @@ class RealGpu : public Lab {
   }
 };
 
+TEST_F(RealGpu, OneContextIsSetAsideForAProcessHoweverOftenItReserves) {
+  Child program = holder();
+  const Bytes before = device().available_bytes();
+  program.ask("reserve 2M 0 0");
+  const Bytes after_one = device().available_bytes();
+  ASSERT_GT(before - after_one, 100 * mib);
+  for (int i = 0; i < 10; ++i) program.ask("reserve 2M 0 0");
+  EXPECT_LT(after_one - device().available_bytes(), before - after_one);
+}
+
 TEST_F(RealGpu, TheLedgerIsWithinTwoPercentOfTheDriverForTouchedBuffersOfAnySize) {
   Child job = guest({});
   job.ask("buffer 2M");

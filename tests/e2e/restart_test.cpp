@@ -155,6 +155,16 @@ TEST_P(Restart, AHolderIsCountedOnItsOwnDeviceWhenTheNumbersChange) {
   EXPECT_EQ(device(1).used_bytes(), 100 * mib);
 }
 
+TEST_P(Restart, WhatWasHeldOnADeviceThatIsNoLongerManagedIsSaidToBeOffTheBooks) {
+  use_fake_opencl();
+  start_daemon({"--budget", "100M", "--context-idle", "0"});
+  Child owner = holder();
+  EXPECT_EQ(owner.ask("declare 30M 0 0"), "ok");
+  restart({"--budget", "100M", "--context-idle", "0", "--device", "1"});
+  EXPECT_THAT(daemon().errors(), HasSubstr("is no longer managed"));
+  EXPECT_EQ(used(), 0);
+}
+
 using HungDaemon = Lab;
 
 TEST_F(HungDaemon, AGoodbyeThatItNeverAnsweredIsSaidToTheNext) {

@@ -1,3 +1,5 @@
+#include <unistd.h>
+
 #include <csignal>
 
 #include "tests/support/lab.hpp"
@@ -177,6 +179,71 @@ TEST_F(Run, EnvMakesEachProgramAJobOfItsOwnAndSaysWhatHappensWithNoDaemon) {
     for (int i = 0; i < 2; ++i) EXPECT_EQ(alone.ask("buffer 200M"), answer);
     EXPECT_EQ(std::ranges::count(alone.finish().err, '\n'), warnings);
   }
+}
+
+TEST_F(Run, WithNoDashesTheCommandKeepsItsOwnOptions) {
+  EXPECT_EQ(cli({"run", "--limit", "none", "echo", "a", "--version", "--limit", "1G"}).out,
+            "a --version --limit 1G\n");
+  EXPECT_THAT(cli({"run", "--reserve", "2M", "--wait=", "--", "true"}), ends(64, "--wait= has no value"));
+  must({"alloc", "2M", "--name", "run"});
+  EXPECT_THAT(cli({"get", "run", "--", path("copy")}), ends(0));
+}
+
+TEST_F(Run, CtrlCReachesACommandThatMadeAProcessGroupOfItsOwn) {
+  launch.environment["SHELL"] = "/bin/sh";
+  const std::string line =
+      "exec " + program("gpubudget") + " run -- timeout 600 sh -c 'echo ready; exec sleep 600'";
+  Child terminal =
+      start({"env", "--default-signal=INT", "script", "--quiet", "--return", "--command", line, "/dev/null"});
+  terminal.hear();
+  terminal.say("\x03");
+  EXPECT_TRUE(becomes_empty());
+}
+
+TEST_F(Run, InAJobThatHasEndedItKeepsThatJobsLimit) {
+  launch.environment["GPUBUDGET_JOB"] = "stale";
+  launch.environment["GPUBUDGET_LIMIT"] = "20M";
+  EXPECT_EQ(guest({}).ask("leak 10M"), "2 -4");
+}
+
+TEST_F(Run, OnlyAOneDisablesTheHooks) {
+  const auto leak = [&](const std::string& value) {
+    return start(under({"--limit", "20M"}, {"env", "GPUBUDGET_DISABLE=" + value, program("test-guest")}))
+        .ask("buffer 30M");
+  };
+  EXPECT_EQ(leak("0"), "-4");
+  EXPECT_EQ(leak("1"), "ok");
+}
+
+TEST_F(Run, ASummaryDestroysNothingBeforeItIsWrittenNorWhatAStreamHas) {
+  write("log", "old\n");
+  shell({}, program("gpubudget") + " run --summary=/dev/stdout -- echo new >>" + path("log"));
+  EXPECT_THAT(read("log"), StartsWith("old\nnew\n{"));
+
+  std::filesystem::create_symlink(write("target", std::string(10'000, 'x')), path("link"));
+  EXPECT_THAT(shell({"--reserve", "102M", "--summary=" + path("link")}, "true"), ends(75));
+  EXPECT_THAT(read("target"), SizeIs(10'000));
+  EXPECT_THAT(cli({"run", "--summary=" + path("link"), "--", "no-such-command"}), ends(127));
+  EXPECT_EQ(parse<pb::Summary>(read("target")).command(), "no-such-command");
+}
+
+TEST_F(Run, AFileThatIsReplacedKeepsItsGroup) {
+  if (chown(write("summary", "").c_str(), geteuid(), 62000) != 0) GTEST_SKIP() << "needs root";
+  shell({"--summary=" + path("summary")}, "true");
+  EXPECT_EQ(start({"stat", "--format=%g", path("summary")}).finish().out, "62000\n");
+}
+
+TEST_F(Run, CanBeEndedWhileItWaitsForTheDaemonToGiveItsSummary) {
+  launch.environment["GPUBUDGET_RECONNECT"] = "1h";
+  Child job = start(under({"--summary"}, {"sh", "-c", "echo in; read go; exit 3"}));
+  job.hear();
+  stop_daemon(SIGKILL);
+  job.say("go");
+  // Its keeper has gone, so the signal cannot be meant for the command.
+  const std::string pid = std::to_string(job.pid());
+  ASSERT_TRUE(eventually([&] { return start({"pgrep", "--parent", pid}).finish().code == 1; }));
+  job.signal(SIGTERM);
+  EXPECT_THAT(job.finish(), ends(3, "how the job fared is not known"));
 }
 
 }  // namespace

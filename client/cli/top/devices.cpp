@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "client/cli/report.hpp"
 #include "client/cli/table.hpp"
 #include "client/cli/top/view.hpp"
 
@@ -16,12 +17,6 @@ constexpr std::size_t max_plot_rows = 8;
 constexpr std::size_t min_panel_columns = 60;
 constexpr std::size_t min_bar_columns = 7;
 constexpr std::size_t axis_columns = 8;
-
-// What the budget would allow, and unmanaged use or the queue does not.
-Bytes withheld_of(const Device& device) {
-  return saturating_sub(device.budget_bytes(),
-                        device.used_bytes() + device.reserved_bytes() + device.available_bytes());
-}
 
 // The marks are those of `status`, and tell the parts apart where there is no colour.
 Style style_of(char mark) {

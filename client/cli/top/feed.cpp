@@ -1,6 +1,6 @@
 #include "client/cli/top/feed.hpp"
 
-#include "client/cli/json.hpp"
+#include "client/cli/report.hpp"
 #include "proto/wire/address.hpp"
 
 namespace gb::cli {

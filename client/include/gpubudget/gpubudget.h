@@ -1,18 +1,21 @@
 /* The gpubudget client library.
  *
  * Errors.  A call returns GPUBUDGET_OK or says why not, and then has changed nothing and leaves its
- * outputs alone. gpubudget_last_message() and gpubudget_last_refusal() give the details.
+ * outputs alone; only a read or write may have been done in part. gpubudget_last_message() and
+ * gpubudget_last_refusal() give the details.
  *
  * Threads.  Any thread may make any call at any time, and one that waits holds no other up. Only do not
- * use a handle while or after it is destroyed. Handles may be destroyed in any order.
+ * use a handle while or after it is destroyed. Handles may be destroyed in any order. pthread_cancel() takes
+ * effect only after a call has returned: a wait is ended with a gpubudget_cancel.
  *
  * Fork.  A child starts afresh. Calls on inherited handles return GPUBUDGET_FORKED, destroying them takes
  * nothing from the parent, and the child may connect anew. Exec and exit, however they come about, return
  * everything but kept buffers.
  *
  * Restarts.  Handles stay valid when the daemon is restarted. A call that needs it meanwhile waits until it
- * has been away for $GPUBUDGET_RECONNECT (30s), and then returns GPUBUDGET_NO_DAEMON. Each client has one
- * thread, with all signals blocked, that looks for a new daemon once a second.
+ * has been away for $GPUBUDGET_RECONNECT (30s), or it is cancelled, and then returns
+ * GPUBUDGET_NO_DAEMON. Each client has one thread, with all signals blocked, that looks for a new daemon once
+ * a second.
  *
  * Structs.  Zero one and set struct_size to its size. Later versions only add fields at the end. */
 #ifndef GPUBUDGET_GPUBUDGET_H
@@ -29,7 +32,7 @@ extern "C" {
 
 typedef enum gpubudget_status {
   GPUBUDGET_OK = 0,
-  GPUBUDGET_REFUSED = 1, /* also a wait that timed out or was cancelled */
+  GPUBUDGET_REFUSED = 1, /* also a wait for memory that timed out or was cancelled */
   GPUBUDGET_FAILED = 2,
   GPUBUDGET_INVALID = 3,
   GPUBUDGET_NOT_FOUND = 4,
@@ -141,8 +144,8 @@ typedef struct gpubudget_request {
   uint64_t size_bytes;
   uint64_t wait_ms;         /* 0 is an answer at once */
   gpubudget_cancel* cancel; /* may be NULL */
-  int32_t device;
-  uint32_t unused; /* 0 */
+  int32_t device;           /* an index, or GPUBUDGET_ANY_DEVICE; so a zeroed request names device 0 */
+  uint32_t unused;          /* 0 */
 } gpubudget_request;
 
 /* Claims: memory that the program allocates for itself */
@@ -186,8 +189,8 @@ GPUBUDGET_API gpubudget_status gpubudget_buffer_create(gpubudget_client* client,
                                                        const gpubudget_request* request,
                                                        const gpubudget_buffer_options* options,
                                                        gpubudget_buffer** buffer);
-/* Names are per user; another's is "USER/NAME". Waits up to wait_ms for the name to appear; `cancel` may be
- * NULL. */
+/* Names are per user; another's is "USER/NAME". Waits up to wait_ms for the name to appear, and gives
+ * GPUBUDGET_NOT_FOUND if it has not, or the wait was cancelled; `cancel` may be NULL. */
 GPUBUDGET_API gpubudget_status gpubudget_buffer_open(gpubudget_client* client, const char* name,
                                                      uint64_t wait_ms, gpubudget_cancel* cancel,
                                                      gpubudget_buffer** buffer);
