@@ -8,14 +8,19 @@ target_link_libraries(test_support PUBLIC test_child gb_schema GTest::gmock_main
 set_source_files_properties(support/lab.cpp PROPERTIES
   COMPILE_DEFINITIONS GPUBUDGET_LIBDIR="${CMAKE_INSTALL_LIBDIR}")
 
-# add_suite(name SOURCES ... LIBRARIES ...): a GoogleTest program, whose tests ctest runs one by one.
+# add_suite(name SOURCES ... LIBRARIES ... [ALONE pattern]): a GoogleTest program, whose tests ctest runs one by one.
+# Those that match the pattern need the machine to themselves.
 function(add_suite name)
-  cmake_parse_arguments(PARSE_ARGV 1 suite "" "" "SOURCES;LIBRARIES")
+  cmake_parse_arguments(PARSE_ARGV 1 suite "" ALONE "SOURCES;LIBRARIES")
   add_executable(${name} ${suite_SOURCES})
   target_link_libraries(${name} PRIVATE test_support ${suite_LIBRARIES})
   # Optimizing a suite takes longer than running it.
   target_compile_options(${name} PRIVATE -O0)
-  gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 300 LABELS ${name})
+  set(as_usual DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 300 LABELS ${name})
+  gtest_discover_tests(${name} TEST_FILTER "*-${suite_ALONE}" ${as_usual})
+  if(suite_ALONE)
+    gtest_discover_tests(${name} TEST_FILTER ${suite_ALONE} ${as_usual} RUN_SERIAL ON)
+  endif()
 endfunction()
 
 # Every folder that has a CMakeLists.txt, with those that the others build on first.

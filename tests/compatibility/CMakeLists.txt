@@ -1,2 +1,7 @@
 add_suite(compatibility-tests SOURCES compatibility_test.cpp LIBRARIES gb_journal gb_metrics_page gb_session)
 target_compile_definitions(compatibility-tests PRIVATE GPUBUDGET_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}")
+
+if(CMAKE_SIZEOF_VOID_P EQUAL 8)
+  add_library(compatibility-abi OBJECT 0.1/abi.c)
+  target_link_libraries(compatibility-abi PRIVATE gpubudget)
+endif()

@@ -143,7 +143,7 @@ TEST_F(Release, ItsConfigurationMeansTheSame) {
   EXPECT_EQ(status().jobs(0).limit_bytes(), 512 * mib);
 }
 
-TEST_F(Release, ItsSymbolsAreExportedAndItsFlagsAccepted) {
+TEST_F(Release, ItsSymbolsAreExportedAndItsFlagsListed) {
   const std::string symbols =
       start({"nm", "--dynamic", "--defined-only", library("libgpubudget.so.0")}).finish().out;
   for (const std::string& symbol : lines_of("symbols.txt"))

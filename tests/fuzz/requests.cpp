@@ -68,7 +68,9 @@ class Scene {
 
     daemon_->poll();
     for (int round = 0; round < 3 && !step.hurry() && is_busy(client); ++round) daemon_->catch_up();
-    for (Client& each : clients_) read_replies(each);
+    for (Client& each : clients_) {
+      if (!step.deaf()) read_replies(each);
+    }
     check_accounts();
   }
 
@@ -92,6 +94,8 @@ class Scene {
     std::array<int, 2> ends{};
     require(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends.data()) == 0,
             "there are descriptors left");
+    const int least = 1;  // so that a few unread replies fill it
+    setsockopt(ends[1], SOL_SOCKET, SO_SNDBUF, &least, sizeof least);
     client.socket = Fd(ends[0]);
     client.replies = FrameDecoder(max_reply_bytes);
     Peer peer{static_cast<std::uint32_t>(getpid()), client.uid, {shared_gid}};

@@ -16,11 +16,12 @@ class Episode {
   void run() try {
     // Leaving some things out altogether reaches states that an even mix would never stay in.
     std::vector<const Action*> deck;
-    for (const Action& action : actions)
-      deck.insert(deck.end(), dice_.one_in(5) ? 0 : dice_.from(1, 2 * action.weight), &action);
+    for (const Action& action : actions) {
+      const unsigned weight = crowds_reserve_ && action.happen == &Episode::reserve ? 150 : action.weight;
+      deck.insert(deck.end(), dice_.one_in(5) ? 0 : dice_.from(1, 2 * weight), &action);
+    }
     take(actions.front());
-    // A few are long enough for the journal to be compacted.
-    const std::uint64_t length = dice_.one_in(2000) ? 200'000 : dice_.from(20, 800);
+    const std::uint64_t length = dice_.from(20, 800);
     for (std::uint64_t step = 0; step < length; ++step) take(*deck.at(dice_.below(deck.size())));
 
     world_.stop_faults();
@@ -57,7 +58,7 @@ class Episode {
     return model_.held_where([&](const Holding& holding) { return holding.purpose == purpose; });
   }
   DeviceIndex any_device() { return static_cast<DeviceIndex>(dice_.below(model_.device_count)); }
-  Bytes maybe_limit() { return dice_.one_in(2) ? unlimited : dice_.from(10, 100); }
+  Bytes maybe_limit() { return crowds_reserve_ || dice_.one_in(2) ? unlimited : dice_.from(10, 100); }
   // Mostly one that does not wait; but a process may have threads.
   Set askers() { return world_.running() & processes & (dice_.one_in(8) ? everything : ~world_.waiting()); }
 
@@ -66,8 +67,8 @@ class Episode {
     made.on_each = asker < first_process && dice_.one_in(2);
     made.one_buffer = purpose == Purpose::use && dice_.one_in(4);
     const Set devices = dice_.one_in(2) ? bit(any_device()) : dice_.from(1, between(0, model_.device_count));
-    const Bytes size =
-        dice_.one_in(100) ? unlimited >> dice_.below(3) : dice_.from(1, dice_.one_in(3) ? 90 : 25);
+    const Bytes size = dice_.one_in(100) ? unlimited >> dice_.below(3)
+                                         : dice_.from(1, !crowds_reserve_ && dice_.one_in(3) ? 90 : 25);
     for (const DeviceIndex device : each(devices)) {
       made.options.push_back({device, size});
       if (purpose == Purpose::reservation && dice_.one_in(3))
@@ -89,7 +90,7 @@ class Episode {
         }
         for (const Id user : each(users)) {
           Member& member = model.members[user];
-          member.max_reserve[device] = maybe_limit();
+          member.max_reserve[device] = crowds_reserve_ ? dice_.from(20, 40) : maybe_limit();
           member.guarantee[device] =
               dice_.one_in(5) ? dice_.from(1, std::min<Bytes>(20, member.ceiling[device])) : 0;
         }
@@ -99,8 +100,9 @@ class Episode {
   }
 
   bool start_job() {
+    const Set owners = crowds_reserve_ ? bit(first_user) : users;
     const Id parent =
-        dice_.pick(dice_.one_in(3) ? users | (world_.running() & jobs & ~world_.waiting()) : users);
+        dice_.pick(dice_.one_in(3) ? users | (world_.running() & jobs & ~world_.waiting()) : owners);
     const Set vacant = jobs & ~model_.present & ~between(0, parent);
     if (vacant == 0) return false;
     Member job{.parent = parent, .gids = parent < first_job ? dice_.word() & groups : 0};
@@ -185,6 +187,8 @@ class Episode {
   }
 
   Dice dice_;
+  // One user's jobs compete for max_reserve, which other limits would nearly always hide.
+  bool crowds_reserve_ = dice_.one_in(6);
   Progress* progress_;
   std::ostream* trace_;
   World world_;

@@ -15,10 +15,19 @@ namespace {
 
 constexpr std::uint64_t default_steps = 500'000;
 
-// A run of the default length that never meets one of these has stopped testing it.
-constexpr std::array expected_outcomes{
-    "behind_queue", "deadlock", "driver failed", "granted after waiting", "granted at once",
-    "never_fits",   "no_room",  "restarted",     "spill planned",         "write torn"};
+// A run of the default length that seldom meets one of these has stopped testing it.
+constexpr std::array expected_outcomes{"behind_queue",
+                                       "deadlock",
+                                       "driver failed",
+                                       "granted after waiting",
+                                       "granted at once",
+                                       "never_fits",
+                                       "no_room",
+                                       "restarted",
+                                       "spill planned",
+                                       "write torn",
+                                       "queued behind another at max_reserve"};
+constexpr std::uint64_t often_enough = 50;
 
 bool simulate(std::uint64_t seed, std::uint64_t steps, const std::string& journal) {
   std::cout << "seed " << seed << '\n' << std::flush;
@@ -38,8 +47,8 @@ bool simulate(std::uint64_t seed, std::uint64_t steps, const std::string& journa
   for (const auto& [outcome, count] : progress.outcomes)
     std::cout << "  " << outcome << ": " << count << '\n';
   for (const char* outcome : expected_outcomes) {
-    if (steps < default_steps || progress.outcomes.contains(outcome)) continue;
-    std::cout << "this never came about: " << outcome << '\n';
+    if (steps < default_steps || progress.outcomes[outcome] >= often_enough) continue;
+    std::cout << "this hardly came about: " << outcome << '\n';
     return false;
   }
   return true;

@@ -189,13 +189,29 @@ void Referee::check_refusal(const Request& request, const Refusal& refusal) {
     require((strain.passed & bit(limit)) != 0, "a refusal names a limit that is in the way");
   }
 
-  if (limit >= id_count || refusal.limit == Limit::memory) return;
+  check_figures_of(request, refusal);
+}
+
+void Referee::check_figures_of(const Request& request, const Refusal& refusal) {
+  const DeviceIndex device = refusal.device;
+  const unsigned limit = limit_named_in(refusal);
+  constexpr const char* promise = "a refusal gives the limit, and who holds what is under it";
+  if (refusal.limit == Limit::max_alloc)
+    return require(refusal.limit_bytes == model_->hardware[device].max_alloc, promise);
+  if (refusal.limit == Limit::memory)
+    return require(refusal.limit_bytes == model_->hardware[device].usable, promise);
+  if (refusal.limit == Limit::max_reserve)
+    return require(refusal.limit_bytes == model_->members[limit - id_count].max_reserve[device], promise);
   const Bytes listed =
       std::transform_reduce(refusal.holders.begin(), refusal.holders.end(), refusal.others_bytes, std::plus{},
                             [](const Share& share) { return share.bytes; });
-  require(refusal.limit_bytes == model_->members[limit].ceiling[option.device] &&
-              listed == model_->sheet(option.device).of[limit].charged,
-          "a refusal gives the limit, and who holds what is under it");
+  require(refusal.limit_bytes == model_->members[limit].ceiling[device] &&
+              listed == model_->sheet(device).of[limit].charged,
+          promise);
+  // A waiter that is refused is told what it could have had at its place in the queue.
+  if (request.asker >= first_process && refusal.reason != Reason::deadlock &&
+      refusal.reason != Reason::never_fits)
+    check_available(request.asker, device, refusal.available_bytes);
 }
 
 void Referee::check_spill(const Request& request, Set victims, Set candidates, Bytes room) const {

@@ -46,6 +46,7 @@ class Referee {
   using Places = PerDevice<Set> Waiting::*;
 
   void place_waiters();
+  void check_figures_of(const Request& request, const Refusal& refusal);
   [[nodiscard]] Set queues_before(const Request& request, DeviceIndex device, Set limits,
                                   Places places) const;
   [[nodiscard]] bool is_senior(const Request& request, DeviceIndex device, unsigned limit, Ticket to) const;

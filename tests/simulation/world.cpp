@@ -88,7 +88,12 @@ void World::ask(Request request, bool waits) {
   const Ask ask = subject_->ask(request);
   Verdict<Ticket> ticket = waits ? subject_->ledger.enqueue(ask) : subject_->ledger.why_not(ask);
   note(ticket ? "queued" : name_of(ticket.refusal().reason), &request);
-  if (ticket) return referee_.add_waiter(std::move(request), *ticket);
+  if (ticket) {
+    const Obstacle& obstacle = subject_->ledger.queues().waiters().at(*ticket).obstacle;
+    if (obstacle.limit == Limit::max_reserve && obstacle.reason == Reason::behind_queue)
+      note("queued behind another at max_reserve");
+    return referee_.add_waiter(std::move(request), *ticket);
+  }
   referee_.check_refusal(request, ticket.refusal());
 }
 

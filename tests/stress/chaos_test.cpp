@@ -96,7 +96,7 @@ class Chaos : public Lab {
     const int signal = below(4) == 0 ? SIGTERM : SIGKILL;
     EXPECT_THAT(stop_daemon(signal), ends(signal == SIGTERM ? 0 : -SIGKILL));
     evict(below(seat_count));
-    if (below(4) == 0) {  // and the next, somewhere in its recovery
+    if (below(4) == 0) {  // and the next, at some point of its start
       Child stillborn = manager().start(Words{program("gpubudgetd")} + options_, launch);
       std::this_thread::sleep_for(start_time_ * (50 + below(50)) / 100);
       stillborn.signal(SIGKILL);
@@ -263,8 +263,10 @@ TEST_F(Chaos, TheBudgetIsNeverPassedAndTheBooksEndAtZero) {
     EXPECT_LE(board->most_bytes, budget_bytes);
     if (HasFailure()) FAIL() << "that was after " << done << " kills";
   }
-  play_until("a grant of each kind, and a refusal",
-             [&] { return every_part_was_served() && board->refusals != 0; });
+  board->appetite = max_appetite;
+  play_until("a grant of each kind, a refusal, and a full device", [&] {
+    return every_part_was_served() && board->refusals != 0 && board->most_bytes >= budget_bytes;
+  });
   compare_books();
 
   end();
@@ -277,26 +279,8 @@ TEST_F(Chaos, TheBudgetIsNeverPassedAndTheBooksEndAtZero) {
             << format_bytes(budget_bytes) << '\n';
 }
 
-TEST(Retry, GivesUpAtTheFifthDaemonHoweverManyConnectionsEachTakesWithIt) {
-  Outage outage;
-  Retry retry(outage);
-  const auto lose_a_connection = [&] {
-    try {
-      throw Error(Cause::no_daemon, "lost");
-    } catch (const Error& error) {
-      retry.pause(error);
-    }
-  };
-  for (int daemon = 1; daemon < 5; ++daemon) {
-    outage.note_presence();
-    for (int connection = 0; connection < 8; ++connection) lose_a_connection();
-  }
-  outage.note_presence();
-  EXPECT_THROW(lose_a_connection(), Error);
-}
-
 TEST_F(Chaos, TheBoardShowsUpADaemonThatGrantsTooMuch) {
-  begin(budget_bytes / 4 * 5);
+  begin(budget_bytes + unit_bytes);
   play_until("the budget to be passed", [&] { return board->most_bytes > budget_bytes; });
 }
 

@@ -37,15 +37,20 @@ class Faults : public Lab {
     std::cout << chosen_ - 1 << " calls failed in turn\n";
   }
 
-  // `scenario` returns "ok", or what it was told.
-  void attempt(const std::function<std::string()>& scenario) {
+  std::string with_the_fault(const std::function<std::string()>& scenario) {
     sabotage->has_struck = false;
     sabotage->countdown = chosen_;
-    const std::string outcome = scenario();
+    std::string outcome = scenario();
     // Another thread may have been chosen just now.
     if (sabotage->countdown.exchange(0) <= 0) {
       EXPECT_TRUE(eventually([&] { return sabotage->has_struck.load(); }));
     }
+    return outcome;
+  }
+
+  // `scenario` returns "ok", or what it was told.
+  void attempt(const std::function<std::string()>& scenario) {
+    const std::string outcome = with_the_fault(scenario);
     if (outcome == "ok") return;
     EXPECT_TRUE(sabotage->has_struck) << outcome;
     EXPECT_THAT(outcome, HasSubstr(reason()));
@@ -77,12 +82,10 @@ class Faults : public Lab {
     return program;
   }
 
-  void start_service() { start_daemon(options); }
-
   // Returns "ok", or the last words of a daemon that did not start.
   std::string try_to_start() {
     try {
-      sabotaged([&] { start_service(); });
+      sabotaged([&] { start_daemon(options); });
       return "ok";
     } catch (const Error&) {
       const Outcome outcome = stop_daemon(SIGKILL);
@@ -128,16 +131,16 @@ INSTANTIATE_TEST_SUITE_P(In, LibraryFaults, testing::Values("visit", "spend", "w
                          errand_name);
 
 TEST_P(DaemonFaults, LeaveTheLedgerWholeAndNoDescriptorOpen) {
-  sabotaged([&] { start_service(); });
+  sabotaged([&] { start_daemon(options); });
   Child tourist = start({program("stress-tourist")});
-  // A driver may open more for itself when it is first used, but only sockets and pages are ours to count.
+  // A driver may open more for itself when it is first used, so only the kinds that are ours are counted.
   const auto our_descriptors = [&] {
     std::size_t count = 0;
     for (const auto& entry :
          std::filesystem::directory_iterator("/proc/" + std::to_string(daemon().pid()) + "/fd")) {
       std::error_code closed;
       const std::string target = read_symlink(entry.path(), closed);
-      for (const char* kind : {"socket:", "pidfd", "memfd:gpubudget"})
+      for (const char* kind : {"socket:", "pidfd", "memfd:gpubudget", "/proc/", ".journal"})
         count += target.find(kind) != std::string::npos ? 1 : 0;
     }
     return count;
@@ -148,7 +151,7 @@ TEST_P(DaemonFaults, LeaveTheLedgerWholeAndNoDescriptorOpen) {
 }
 
 TEST_P(LibraryFaults, LeaveTheLedgerWholeAndNoDescriptorOpen) {
-  start_service();
+  start_daemon(options);
   Child tourist = sabotaged([&] { return start({program("stress-tourist")}); });
   tourist.ask("pid");
   const std::size_t before = descriptors_of(tourist.pid());
@@ -157,15 +160,35 @@ TEST_P(LibraryFaults, LeaveTheLedgerWholeAndNoDescriptorOpen) {
   EXPECT_THAT(tourist.finish(), ends(0));
 }
 
+TEST_F(Faults, InRunAndTheHooksNeverLiftALimitInSilence) {
+  start_daemon(options);
+  const std::string script = write("script", "buffer 10M\nbuffer 30M\n");
+  const Words command =
+      under({"--limit", "20M"}, {"sh", "-c", "exec " + program("test-guest") + " <" + script});
+  for_each_call([&] {
+    Outcome outcome;
+    with_the_fault([&] { return (outcome = sabotaged([&] { return start(command); }).finish()).out; });
+    EXPECT_GE(outcome.code, 0) << outcome;
+    if (!sabotage->has_struck) {
+      EXPECT_EQ(outcome.out, "ok\n-4\n");
+    } else if (outcome.out.empty()) {
+      EXPECT_THAT(outcome, AllOf(Not(ends(0)), testing::Field(&Outcome::err, HasSubstr(reason()))));
+    } else if (outcome.out.ends_with("ok\n")) {
+      EXPECT_THAT(outcome.err, testing::ContainsRegex("warning: .*(not governed|governed nothing)"));
+    }
+    EXPECT_TRUE(becomes_empty());
+  });
+}
+
 TEST_F(Faults, InOpeningADeviceLeaveItToTheNextRequest) {
   options = options + Words{"--context-idle", "0"};
-  sabotaged([&] { start_service(); });
+  sabotaged([&] { start_daemon(options); });
   Child tourist = start({program("stress-tourist")});
   tour(tourist, "create");
 }
 
 TEST_F(Faults, InTakingOverBuffersKeepTheirContentsOrSayThatTheyAreLost) {
-  start_service();
+  start_daemon(options);
   if (!device().attachable()) GTEST_SKIP() << "this device's buffers cannot be kept";
   const auto stock = [&] {
     const gpubudget::Client client(socket());
@@ -228,12 +251,14 @@ class RestartFaults : public Faults {
 };
 
 TEST_F(RestartFaults, InTheDaemonForgetNothing) {
-  start_service();
+  start_daemon(options);
   Child job = start(under({"--reserve", "20M"}, {"sh", "-c", "echo in; exec cat"}));
   job.hear();
   job.signal(SIGSTOP);
+  Child sleeper = settler();  // which cannot mend the books by saying what it holds
   Child resumer = settler();
   const std::string before = books();
+  sleeper.signal(SIGSTOP);
   stop_daemon(SIGKILL);
   for_each_call([&] {
     bool has_started = false;
@@ -243,19 +268,19 @@ TEST_F(RestartFaults, InTheDaemonForgetNothing) {
       return has_started ? resume(resumer) : outcome;
     });
     if (!has_started) return;  // the next one that starts shows what this one left
-    expect_nothing_forgotten(resumer, before, 64 * mib);
+    expect_nothing_forgotten(resumer, before, 48 * mib);
     EXPECT_THAT(stop_daemon(SIGKILL), ends(-SIGKILL));
   });
 }
 
 TEST_F(RestartFaults, InTheLibraryForgetNothing) {
-  start_service();
+  start_daemon(options);
   Child resumer = sabotaged([&] { return settler(); });
   const std::string before = books();
   for_each_call([&] {
     resumer.signal(SIGSTOP);  // or it might resume by itself before the count begins
     stop_daemon(SIGKILL);
-    start_service();
+    start_daemon(options);
     attempt([&] {
       resumer.signal(SIGCONT);
       return resume(resumer);

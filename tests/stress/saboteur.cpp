@@ -45,7 +45,7 @@ int note_object(dl_phdr_info* object, std::size_t /*size*/, void* /*context*/) {
     if (segment.p_type != PT_LOAD || (segment.p_flags & PF_X) == 0) continue;
     const auto begin = static_cast<Word>(object->dlpi_addr + segment.p_vaddr);
     const Code code{begin, begin + static_cast<Word>(segment.p_memsz)};
-    if (name == "gpubudgetd" || name.starts_with("libgpubudget.so")) our_code = code;
+    if (name.starts_with("gpubudget") || name.starts_with("libgpubudget")) our_code = code;
     if (name.starts_with("libstdc++.so")) standard_library = code;
   }
   return 0;
@@ -99,7 +99,7 @@ struct Call {
   }
   Word sets_status(std::size_t position) const {
     if (!is_chosen(CL_OUT_OF_RESOURCES)) return pass();
-    *reinterpret_cast<cl_int*>(arguments.at(position)) = CL_OUT_OF_RESOURCES;
+    if (auto* status = reinterpret_cast<cl_int*>(arguments.at(position))) *status = CL_OUT_OF_RESOURCES;
     return 0;
   }
 
@@ -151,6 +151,7 @@ FALLIBLE(eventfd, sets_errno(EMFILE))
 FALLIBLE(fallocate, sets_errno(ENOSPC))
 FALLIBLE(fcntl, sets_errno(EMFILE, call.number(1) == F_DUPFD_CLOEXEC || call.number(1) == F_ADD_SEALS))
 FALLIBLE(flock, sets_errno(ENOLCK))
+FALLIBLE(fork, sets_errno(EAGAIN))
 FALLIBLE(ftruncate, sets_errno(EFBIG))
 FALLIBLE(getrandom, sets_errno(ENOSYS))
 FALLIBLE(getsockopt, sets_errno(ENOMEM))
@@ -162,6 +163,7 @@ FALLIBLE(mmap, sets_errno(ENOMEM))
 FALLIBLE(mremap, sets_errno(ENOMEM))
 FALLIBLE(open, sets_errno(EMFILE))
 FALLIBLE(poll, sets_errno(ENOMEM))
+FALLIBLE(pipe2, sets_errno(EMFILE))
 FALLIBLE(pthread_create, returns(EAGAIN))
 FALLIBLE(read, sets_errno(ENOMEM))
 FALLIBLE(recvmsg, drops_descriptor())
@@ -191,6 +193,7 @@ FALLIBLE(clEnqueueReadBuffer, returns(CL_OUT_OF_RESOURCES))
 FALLIBLE(clEnqueueWriteBuffer, returns(CL_OUT_OF_RESOURCES))
 FALLIBLE(clFinish, ends_in(CL_OUT_OF_RESOURCES))
 FALLIBLE(clFlush, returns(CL_OUT_OF_RESOURCES))
+FALLIBLE(clGetContextInfo, returns(CL_OUT_OF_RESOURCES))
 FALLIBLE(clGetDeviceIDs, returns(CL_OUT_OF_RESOURCES))
 FALLIBLE(clGetDeviceInfo, returns(CL_OUT_OF_RESOURCES))
 FALLIBLE(clGetEventInfo, returns(CL_OUT_OF_RESOURCES))

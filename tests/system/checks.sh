@@ -27,6 +27,13 @@ fails_with() {
   [[ $got == *"$1"* ]] || fail "${*:2}: no '$1' in '$got'"
 }
 
+# finds_nothing COMMAND...: it says so as grep does, and does not merely fail.
+finds_nothing() {
+  local got status=0
+  got=$("$@" 2>&1) || status=$?
+  ((status == 1)) || fail "$*: status $status, and '$got'"
+}
+
 # eventually COMMAND...: the command comes to succeed.
 eventually() {
   local deadline=$((SECONDS + 90))

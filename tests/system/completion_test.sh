@@ -10,7 +10,7 @@ offers() (
   set +e
   COMP_WORDS=("$@") COMP_CWORD=$(($# - 1))
   "$(complete -p "$1" | cut -d ' ' -f 3)" "$1"
-  printf '%s\n' "${COMPREPLY[@]}" | sort
+  printf '%s\n' "${COMPREPLY[@]}" | sort -u
 )
 
 is "$(commands)" offers gpubudget ''

@@ -18,14 +18,17 @@ an_upgrade_leaves_a_disabled_service_off() {
   is inactive property ActiveState gpubudgetd.socket
 }
 
+our_listening_socket() { awk '$4 == "00010000"' /proc/net/unix | grep gpubudget/socket; }
+
 # With the job still there to reconnect, and a user's daemon beside the system's.
 removing_leaves_nothing_running_and_keeps_the_file() {
   job_carries_on
   is 2 pgrep --count --exact gpubudgetd
+  our_listening_socket
   apt-get remove --yes gpubudget
-  fails_with '' pgrep --exact gpubudgetd
-  fails_with '' pgrep --uid gpubudget
-  fails_with '' grep gpubudget/socket <(awk '$4 == "00010000"' /proc/net/unix) # those that listen
+  finds_nothing pgrep --exact gpubudgetd
+  finds_nothing pgrep --uid gpubudget
+  finds_nothing our_listening_socket
   is '' systemctl list-units --no-legend 'gpubudget*'
   says 256MiB cat "$config"
   is 1 pgrep --count --exact job
@@ -40,6 +43,6 @@ installing_again_starts_it_with_that_file() {
 
 purging_leaves_no_files() {
   apt-get purge --yes gpubudget
-  fails_with '' pgrep --uid gpubudget
+  finds_nothing pgrep --uid gpubudget
   is '' find /etc /usr /var/cache /var/lib /run -name '*gpubudget*' -not -path '/run/user/*'
 }

@@ -31,7 +31,7 @@ it_is_confined_but_sees_devices_and_processes() {
 [Service]
 ExecReload=
 ExecReload=head -qc 0 /dev/stand-in /dev/stand-in-disk /proc/1/status /proc/meminfo
-ExecReload=test ! -w /var/tmp/first-boot-done -a ! -x /home -a -w /var/cache/gpubudget
+ExecReload=test ! -e /var/tmp/first-boot-done -a ! -x /home -a -w /var/cache/gpubudget
 UNIT
   trap 'rm -r /run/systemd/system/gpubudgetd.service.d; systemctl daemon-reload' EXIT
   systemctl daemon-reload
