@@ -8,10 +8,11 @@ namespace {
 
 using test::operator+;  // NOLINT(misc-unused-using-decls): it is used
 
-Seconds create_and_release(test::Child& guest, int threads, bool with_callback = false) {
-  constexpr int total = 40'000;
+Seconds create_and_release(test::Child& guest, int threads, const std::string& way = "") {
+  constexpr int each = 40'000;  // many time slices' worth, or threads would hardly meet
+  const int total = each * threads;
   return time_of([&] {
-           if (guest.ask(fmt::format("cycle 1M {} {} {:d}", total / threads, threads, with_callback)) != "0")
+           if (guest.ask(fmt::format("cycle 1M {} {} {}", each, threads, way)) != "0")
              throw Error(Cause::failed, "an allocation failed");
          }) /
          total;
@@ -37,15 +38,18 @@ void hooks() {
   bare.ask("cycle 1M 1");
   report("memory that the hooks add to a program", "at most 2 MiB",
          fmt::format("{:.0f} KiB", private_kib(governed) - private_kib(bare)));
+  compare(
+      "untouched create and release: governed / bare", "at most 1.4x (PoCL), 1.1x (GPU)", 101,
+      [&] { return create_and_release(governed, 1); }, [&] { return create_and_release(bare, 1); });
+  // How threads fare at the driver's locks differs twofold from one process to another, hooks or none.
   for (const int threads : {1, 8}) {
+    const auto direct = [&] { return create_and_release(governed, threads, "direct"); };
     compare(
-        fmt::format("untouched create and release, {} thread(s): governed / bare", threads),
-        "at most 1.4x (PoCL), 1.1x (GPU)", 31, [&] { return create_and_release(governed, threads); },
-        [&] { return create_and_release(bare, threads); });
+        fmt::format("in one process, {} thread(s): governed / straight to the driver", threads),
+        "no worse with 8", 21, [&] { return create_and_release(governed, threads); }, direct);
     compare(
-        "  the floor: bare with an empty destructor callback / bare", "none", 31,
-        [&] { return create_and_release(bare, threads, true); },
-        [&] { return create_and_release(bare, threads); });
+        "  the floor: only counting, in a destructor callback / the same", "none", 21,
+        [&] { return create_and_release(governed, threads, "counted"); }, direct);
   }
   compare(
       "run -- true / true", "at most 5 ms more", 101,

@@ -1,6 +1,7 @@
 // An OpenCL program that has never heard of gpubudget. A command answers "ok", a figure, or OpenCL's status.
 #include <CL/cl.h>
 #include <CL/cl_ext.h>
+#include <CL/cl_icd.h>
 #include <dlfcn.h>
 
 #include <array>
@@ -39,6 +40,34 @@ T info(cl_device_id device, cl_device_info key) {
   // NOLINTNEXTLINE(bugprone-sizeof-expression): T may be a handle
   clGetDeviceInfo(device, key, sizeof(T), static_cast<void*>(&value), nullptr);
   return value;
+}
+
+// SIZE COUNT [THREADS [WAY]]: creates and releases, and answers with the number of failures. The way
+// "direct" goes around the loader and the hooks. "counted" does too, and adds the least that any limit takes:
+// one shared word, and a callback to give back to it.
+std::string cycle(cl_context context, Arguments& a) {
+  const size_t size = a.number();
+  const size_t count = a.number();
+  std::vector<std::jthread> threads(a.number(1));
+  const std::string way = a.word();
+  const bool is_counted = way == "counted";
+  const cl_icd_dispatch linked{.clCreateBuffer = clCreateBuffer, .clReleaseMemObject = clReleaseMemObject};
+  const cl_icd_dispatch& api =
+      way.empty() ? linked : **reinterpret_cast<const cl_icd_dispatch* const*>(context);
+  alignas(64) static std::atomic<int> live = 0;
+  std::atomic<int> failures = 0;
+  for (std::jthread& thread : threads) {
+    thread = std::jthread([&] {
+      for (size_t i = 0; i < count; ++i) {
+        if (is_counted) ++live;
+        cl_mem memory = api.clCreateBuffer(context, 0, size, nullptr, nullptr);
+        if (is_counted) api.clSetMemObjectDestructorCallback(memory, [](cl_mem, void*) { --live; }, nullptr);
+        if (api.clReleaseMemObject(memory) != CL_SUCCESS) ++failures;
+      }
+    });
+  }
+  threads.clear();
+  return std::to_string(failures);
 }
 
 class Guest {
@@ -281,28 +310,7 @@ class Guest {
            }
            return status;
          }},
-        // SIZE COUNT [THREADS [WITH_CALLBACK]]: creates and releases, and answers with the number of
-        // failures.
-        {"cycle",
-         [&](Arguments& a) {
-           const size_t size = a.number();
-           const size_t count = a.number();
-           cl_context shared = context();
-           std::atomic<int> failures = 0;
-           std::vector<std::jthread> threads(a.number(1));
-           const bool with_callback = a.number() != 0;
-           for (std::jthread& thread : threads) {
-             thread = std::jthread([&] {
-               for (size_t i = 0; i < count; ++i) {
-                 cl_mem memory = clCreateBuffer(shared, 0, size, nullptr, nullptr);
-                 if (with_callback) clSetMemObjectDestructorCallback(memory, [](cl_mem, void*) {}, nullptr);
-                 if (clReleaseMemObject(memory) != CL_SUCCESS) ++failures;
-               }
-             });
-           }
-           threads.clear();
-           return std::to_string(failures);
-         }},
+        {"cycle", [&](Arguments& a) { return cycle(context(), a); }},
     };
   }
 

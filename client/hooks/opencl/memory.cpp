@@ -11,7 +11,7 @@ using Attempt = Governor::Attempt;
 
 [[gnu::tls_model("initial-exec")]] constinit thread_local bool just_destroyed = false;
 
-void CL_CALLBACK on_destroyed(cl_mem /*memory*/, void* receipt) {
+[[gnu::flatten]] void CL_CALLBACK on_destroyed(cl_mem /*memory*/, void* receipt) {
   Receipt(receipt).refund();
   just_destroyed = true;
 }
@@ -84,8 +84,8 @@ cl_mem create_charged_image(const Api& api, cl_context context, const cl_image_f
 
 }  // namespace
 
-cl_mem create_buffer(To<decltype(clCreateBuffer)> next, cl_context context, cl_mem_flags flags, size_t size,
-                     void* host, cl_int* status) {
+[[gnu::flatten]] cl_mem create_buffer(To<decltype(clCreateBuffer)> next, cl_context context,
+                                      cl_mem_flags flags, size_t size, void* host, cl_int* status) {
   return create_charged(*next.api, context, buffer_bytes(flags, size, host), Attempt::one_buffer, status,
                         [&](cl_int* result) { return next(context, flags, size, host, result); });
 }
