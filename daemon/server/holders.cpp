@@ -98,7 +98,6 @@ SessionRef Holders::add(std::uint64_t id, Standing standing, ProcessRef process,
   sessions_[id] = session;
   session->write_down();
   publish_ceilings(*session);
-  on_arrival();
   return session;
 }
 

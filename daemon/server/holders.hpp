@@ -37,8 +37,7 @@ class Holders {
   };
   [[nodiscard]] std::map<const Buffer*, BufferUsers> buffer_users() const;
 
-  // Called when a session starts, and with the pid when a holder has gone.
-  std::function<void()> on_arrival = [] {};
+  // Called with the pid when a holder has gone.
   std::function<void(std::uint32_t)> on_departure = [](std::uint32_t) {};
 
  private:

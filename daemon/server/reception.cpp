@@ -73,10 +73,12 @@ Task<> Reception::converse(Fd socket) {
   const auto connection =
       std::make_shared<Connection>(*service_->io, std::move(socket), std::move(peer), user);
   connections_.insert(connection.get());
+  arrivals_.wake_all();
   Lease lease;
   try {
     lease = service_->users.lease(user, {Resource::connections, Resource::descriptors});
     co_await service_->users.learn_name(user->uid);
+    co_await service_->survey.catch_up();
     if (socket_.is_open()) co_await connection->serve(handler_);
   } catch (const std::exception& error) {
     connection->send(error_reply(error));

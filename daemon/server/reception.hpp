@@ -15,6 +15,9 @@ class Reception {
   // with them, since the driver may yet write to a window; their sessions stay.
   void fail_calls_on(DeviceSet failed);
 
+  [[nodiscard]] bool is_empty() const { return connections_.empty(); }
+  [[nodiscard]] WaitList& arrivals() { return arrivals_; }
+
  private:
   Task<> accept();
   Task<> converse(Fd socket);
@@ -23,6 +26,7 @@ class Reception {
   Connection::Handler handler_;
   Descriptor socket_;
   std::set<Connection*> connections_;
+  WaitList arrivals_;
   WaitList closing_;
   LogThrottle complaints_;
 };

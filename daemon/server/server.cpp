@@ -20,7 +20,7 @@
 namespace gb {
 namespace {
 
-constexpr Millis round_interval = 400;
+constexpr Millis rest_interval = 4000;
 constexpr unsigned rounds_between_exec_checks = 5;  // unless somebody waits; each is a system call per holder
 constexpr unsigned max_stopping_seconds = 20;
 
@@ -53,9 +53,7 @@ class Server {
       : command_line_(&command_line),
         listener_(&listener),
         managed_(choose_devices(settings, discovery.devices)),
-        service_(io_, supervisor, discovery, managed_, make_policy(settings, managed_)) {
-    service_.holders.on_arrival = [this] { idle_.wake_all(); };
-  }
+        service_(io_, supervisor, discovery, managed_, make_policy(settings, managed_)) {}
 
   void run() {
     spawn(io_, live(), [this](const std::exception_ptr& error) {
@@ -168,14 +166,13 @@ class Server {
     Wait wait(io_, forever);
     wait.join(stopping_);
     for (unsigned round = 1; !stopped_; ++round) {
-      if (service_.holders.sessions().empty() && !service_.survey.has_meters() && journal_was_well_ &&
-          !has_faults()) {
-        Wait arrival(io_, forever);
-        arrival.join(idle_);
-        arrival.join(stopping_);
-        co_await arrival.sleep();
+      if (is_deserted()) {
+        Wait rest(io_, service_.survey.has_meters() ? rest_interval : forever);
+        rest.join(reception_.arrivals());
+        rest.join(stopping_);
+        co_await rest.sleep();
       }
-      co_await wait.sleep(round_interval);
+      co_await wait.sleep(Survey::interval);
       const bool has_waiters = !service_.ledger.queues().waiters().empty();
       if (has_waiters || round % rounds_between_exec_checks == 0) service_.holders.look_for_execs();
       if (has_waiters) {
@@ -209,6 +206,10 @@ class Server {
     if (has_faults() && !failure_) _exit(0);  // the wait for that driver might never end
   }
 
+  [[nodiscard]] bool is_deserted() const {
+    return reception_.is_empty() && service_.holders.sessions().empty() && journal_was_well_ && !has_faults();
+  }
+
   [[nodiscard]] bool has_faults() const {
     return std::ranges::any_of(service_.devices,
                                [](const auto& device) { return device.second.fault().has_value(); });
@@ -224,7 +225,6 @@ class Server {
   MetricsServer metrics_{io_, [this] { return scrape(); }};
   Descriptor lifeline_{io_};
   WaitList stopping_;
-  WaitList idle_;
   std::exception_ptr failure_;
   bool journal_was_well_ = true;
   bool stopped_ = false;

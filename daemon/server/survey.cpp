@@ -19,7 +19,26 @@ Survey::Survey(asio::io_context& io, Books& books, Devices& devices, Holders& ho
 }
 
 void Survey::start_refreshing() {
-  for (const auto& [device, site] : sites_) spawn(*io_, refresh(device));
+  last_started_ = Clock::now();
+  for (const auto& [device, site] : sites_) {
+    ++refreshing_;
+    spawn(*io_, refresh(device), [this](const std::exception_ptr& error) {
+      if (--refreshing_ == 0) refreshed_.wake_all();
+      if (error) std::rethrow_exception(error);
+    });
+  }
+}
+
+Task<> Survey::catch_up() {
+  constexpr std::chrono::milliseconds patience(100);
+  if (Clock::now() - last_started_ > std::chrono::milliseconds(interval)) {
+    start_refreshing();
+    catching_up_until_ = last_started_ + patience;
+  }
+  if (refreshing_ == 0 || Clock::now() >= catching_up_until_) co_return;
+  Wait wait(*io_, patience.count());
+  wait.join(refreshed_);
+  co_await wait.sleep();
 }
 
 // The most that each process had allocated since the last call. A reading takes time, and what came and

@@ -10,6 +10,8 @@ using Devices = std::map<DeviceIndex, Device>;
 
 class Survey {
  public:
+  static constexpr Millis interval = 400;
+
   struct Stranger {
     std::string command;
     std::optional<std::uint32_t> uid;
@@ -27,6 +29,8 @@ class Survey {
   // Each device is read on a thread of its own, and one whose last reading is not in yet is left out.
   void start_refreshing();
   Task<> refresh(DeviceIndex device);
+  // For the first clients after a rest, in which readings were few. A slow driver is not waited for.
+  Task<> catch_up();
   // The daemon's own context, just opened, shows what anybody's will cost.
   void take_context_cost(DeviceIndex device, Bytes total_before);
   // A holder's context has gone with it, and a waiter need not wait for the next reading to say so.
@@ -60,6 +64,10 @@ class Survey {
   Holders* holders_;
   Users* users_;
   std::map<DeviceIndex, Site> sites_;
+  Clock::time_point last_started_ = Clock::now();
+  Clock::time_point catching_up_until_;
+  std::size_t refreshing_ = 0;
+  WaitList refreshed_;
 };
 
 }  // namespace gb

@@ -38,6 +38,12 @@ TEST_F(Unmanaged, AStrangerIsListedAndLowersWhatIsGrantedThoughAGovernedPrograms
   EXPECT_THAT(waiter.finish(), ends(0));
 }
 
+TEST_F(Unmanaged, TheFirstClientAfterARestIsNotGivenWhatAStrangerHasTakenMeanwhile) {
+  std::this_thread::sleep_for(std::chrono::milliseconds(500));  // to ask whether it rests would wake it
+  write("use", "1 4000");
+  EXPECT_THAT(cli({"run", "--reserve", "600M", "--", "true"}), ends(75, "held by unmanaged use"));
+}
+
 TEST_F(Unmanaged, AHoldersContextIsItsOverheadAndIsOutsideItsLimit) {
   Child governed = guest({"--limit", "200M"});
   governed.ask("buffer 100M");
