@@ -105,7 +105,8 @@ class Recovery {
 
   void restore(const journal::Credit& record) {
     const SessionRef session = find_in(service_->holders.sessions(), record.session());
-    if (!session || !session->credit) return;
+    // No daemon writes two for one session, and their sum would have no bound.
+    if (!session || !session->credit || !session->credit->devices().empty()) return;
     for (const auto& [device, bytes] : by_device(record.granted()))
       session->credit->restore(books_->post(session->process->party, device, Purpose::use, bytes, 0));
   }
