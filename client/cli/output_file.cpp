@@ -5,6 +5,7 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 
+#include <charconv>
 #include <filesystem>
 
 #include "proto/model/error.hpp"
@@ -17,7 +18,14 @@ namespace {
 // Opened by name, a stream that is a file would be written from its start.
 int stream_named(const std::string& path) {
   if (path == "-" || path == "/dev/stdout") return STDOUT_FILENO;
-  return path == "/dev/stderr" ? STDERR_FILENO : -1;
+  if (path == "/dev/stderr") return STDERR_FILENO;
+  int number = -1;
+  for (const std::string_view folder : {"/dev/fd/", "/proc/self/fd/"}) {
+    if (!path.starts_with(folder)) continue;
+    if (std::from_chars(&path[folder.size()], &path[path.size()], number).ptr != &path[path.size()])
+      return -1;
+  }
+  return number;
 }
 
 // A file with no name yet. None if putting it in place would cut a link, or change who may read it.

@@ -1,4 +1,6 @@
 #include <sys/eventfd.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include "client/lib/boundary.hpp"
 
@@ -61,8 +63,10 @@ gpubudget_status gpubudget_cancel_create(gpubudget_cancel** cancel) {
   });
 }
 
+// Not libc's write, which is a cancellation point; and nothing that is unsafe in a signal handler.
 void gpubudget_cancel_trigger(gpubudget_cancel* cancel) {
-  if (cancel != nullptr) eventfd_write(cancel->event.get(), 1);
+  constexpr eventfd_t one = 1;
+  if (cancel != nullptr) syscall(SYS_write, cancel->event.get(), &one, sizeof one);
 }
 
 void gpubudget_cancel_destroy(gpubudget_cancel* cancel) {

@@ -168,6 +168,7 @@ TEST_F(Library, AThreadThatIsCancelledFinishesItsCallsFirst) {
       EXPECT_TRUE(has_waiters(1));
       pthread_cancel(pthread_self());
       claim = {};  // which rings the daemon
+      gpubudget::Cancel().trigger();
       (void)client.create(2 * mib).value();
     }
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, nullptr);

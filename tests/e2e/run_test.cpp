@@ -216,9 +216,11 @@ TEST_F(Run, OnlyAOneDisablesTheHooks) {
 }
 
 TEST_F(Run, ASummaryDestroysNothingBeforeItIsWrittenNorWhatAStreamHas) {
-  write("log", "old\n");
-  shell({}, program("gpubudget") + " run --summary=/dev/stdout -- echo new >>" + path("log"));
-  EXPECT_THAT(read("log"), StartsWith("old\nnew\n{"));
+  for (const char* stream : {"/dev/stdout", "/dev/fd/1"}) {
+    write("log", "old\n");
+    shell({}, program("gpubudget") + " run --summary=" + stream + " -- echo new >>" + path("log"));
+    EXPECT_THAT(read("log"), StartsWith("old\nnew\n{"));
+  }
 
   std::filesystem::create_symlink(write("target", std::string(10'000, 'x')), path("link"));
   EXPECT_THAT(shell({"--reserve", "102M", "--summary=" + path("link")}, "true"), ends(75));

@@ -119,19 +119,19 @@ bool Reservoir::pay_ahead(Bytes advance, Attempt attempt) noexcept {
   return true;
 }
 
-bool Reservoir::settle(Bytes advance, Attempt attempt) noexcept {
+bool Reservoir::settle(Bytes advance, Bytes likely_growth, Attempt attempt) noexcept {
   do {
     const std::scoped_lock lock(mutex_);
     advanced_ -= advance;
-    advance = reconcile(advance);
+    advance = reconcile(std::exchange(likely_growth, 0));
   } while (advance != 0 && pay_ahead(advance, attempt));
   return advance == 0;
 }
 
 bool Reservoir::catch_up() noexcept {
-  if (settle(0, Attempt::trial)) return true;
+  if (settle(0, 0, Attempt::trial)) return true;
   make_room(site_.device);
-  return settle(0, Attempt::bytes);
+  return settle(0, 0, Attempt::bytes);
 }
 
 void Reservoir::drain(Stream stream) noexcept {

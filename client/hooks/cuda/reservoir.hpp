@@ -30,7 +30,8 @@ class Reservoir {
     for (const Attempt attempt : {Attempt::trial, Attempt::bytes}) {
       if (const Bytes advance = least_growth(size); pay_ahead(advance, attempt)) {
         const Status status = act();
-        if (settle(advance, status == success ? attempt : Attempt::trial) || status != success) {
+        const bool acted = status == success;
+        if (settle(advance, acted ? advance : 0, acted ? attempt : Attempt::trial) || !acted) {
           if (status == out_of_memory) site_.governor->note_driver_failure();
           return status;
         }
@@ -60,7 +61,7 @@ class Reservoir {
 
   Bytes least_growth(Bytes size) noexcept;
   bool pay_ahead(Bytes advance, Attempt attempt) noexcept;
-  bool settle(Bytes advance, Attempt attempt) noexcept;
+  bool settle(Bytes advance, Bytes likely_growth, Attempt attempt) noexcept;
   void drain(Stream stream) noexcept;
   // These need the lock. The second returns what is reserved and not paid for, and goes by the likely
   // growth if the driver will not say.
