@@ -80,8 +80,8 @@ Task<> watch(Call call) {
 
 void summarize(const Call& call) {
   Service& service = call.service();
-  const Job& job = call.job();
-  service.holders.reap(job);
+  service.holders.reap(call.job());
+  const Job& job = call.job();  // only now: the caller may have been among those that were gone
   for (const auto& [id, session] : service.holders.sessions()) {
     if (!session->holds_within(job)) continue;
     for (const DeviceIndex device : session->credit->devices()) session->credit->read(device);
