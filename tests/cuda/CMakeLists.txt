@@ -17,7 +17,7 @@ foreach(program test-cuda-guest test-cuda-plugin bench-cuda-probe)
 endforeach()
 set_target_properties(fake-cuda test-cuda-guest-code PROPERTIES GUEST ON)
 
-add_suite(cuda-tests SOURCES cuda_test.cpp)
+add_suite(cuda-tests SOURCES cuda_test.cpp fake_cuda_test.cpp)
 
 find_path(CUDA_HEADERS cudaTypedefs.h HINTS ENV CUDA_HOME PATHS /usr/local/cuda PATH_SUFFIXES include)
 if(CUDA_HEADERS)

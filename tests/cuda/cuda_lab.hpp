@@ -1,0 +1,51 @@
+// A real daemon, `gpubudget run` and tests/cuda/guest.cpp, with scripts that say what each step leaves
+// charged.
+#pragma once
+
+#include "tests/support/lab.hpp"
+
+namespace gb::test {
+
+constexpr const char* refused = "error: status 2";
+
+// A command, and the MiB that are charged after it.
+struct Step {
+  std::string command;
+  Bytes used_mib;
+  std::string answer = "ok";
+};
+
+class CudaLab : public Lab {
+ protected:
+  void use_fake_cuda() {
+    use_fake_opencl();
+    launch.environment["LD_LIBRARY_PATH"] = library("fakes/cuda") + ":" + library("fakes");
+    start_daemon({"--budget", "512M", "--context-idle", "0"});
+  }
+
+  Child cuda_guest(const Words& options = {"--limit", "128M"}) {
+    Child started = start(under(options, {program("test-cuda-guest")}));
+    EXPECT_EQ(started.ask("primary c"), "ok") << started.errors();
+    return started;
+  }
+
+  void follow(Child& program, std::initializer_list<Step> steps) {
+    for (const Step& step : steps) {
+      ASSERT_EQ(program.ask(step.command), step.answer) << step.command << "\n" << program.errors();
+      ASSERT_EQ(used(), step.used_mib * mib) << "after " << step.command;
+    }
+  }
+
+  void follow(std::initializer_list<Step> steps) {
+    Child program = cuda_guest();
+    follow(program, steps);
+    const Outcome outcome = program.finish();
+    EXPECT_THAT(outcome, ends(0));
+    was_refused = outcome.err.find("cannot allocate") != std::string::npos;
+    EXPECT_TRUE(becomes_empty());
+  }
+
+  bool was_refused = false;  // by the daemon, in the last of those scripts
+};
+
+}  // namespace gb::test

@@ -1,0 +1,148 @@
+// The CUDA face in what only the fake driver can play.
+#include "tests/cuda/cuda_lab.hpp"
+#include "tests/fakes/gpus.hpp"
+
+namespace gb::test {
+namespace {
+
+class FakeCuda : public CudaLab {
+ protected:
+  void SetUp() override { use_fake_cuda(); }
+};
+
+TEST_F(FakeCuda, DevicesAreMatchedByUuidWhateverTheirOrder) {
+  launch.environment["CUDA_VISIBLE_DEVICES"] = "1,0";
+  Child program = cuda_guest();
+  // The second context has the first one's address.
+  for (const char* command :
+       {"alloc a 8M", "context k 0", "alloc b 2M", "destroy-context k", "context k 1", "alloc b 4M"})
+    EXPECT_EQ(program.ask(command), "ok") << command;
+  ASSERT_EQ(device(1).uuid(), fake::uuids[1]);
+  EXPECT_EQ(device(1).used_bytes(), 8 * mib);
+  EXPECT_EQ(device(0).used_bytes(), 4 * mib);
+}
+
+TEST_F(FakeCuda, ADriversFailureUndoesTheCharge) {
+  follow({{"alloc x 66M", 0, refused}, {"physical x 66M", 0, refused}, {"alloc-async x 66M", 0, refused}});
+  EXPECT_FALSE(was_refused);
+}
+
+TEST_F(FakeCuda, APoolThatIsDestroyedWithAFreePendingIsChargedUntilTheStreamGetsThere) {
+  follow(
+      {{"pool p", 0}, {"alloc-from a p 32M", 32}, {"free-async a", 32}, {"destroy-pool p", 32}, {"sync", 0}});
+}
+
+TEST_F(FakeCuda, AGraphThatIsUploadedAsItIsMadeCannotKeepWhatItWasNotGranted) {
+  follow({{"capture small uploaded 64M", 64},
+          {"driver-graph-size", 64, "64"},
+          {"capture large uploaded 256M", 0},
+          {"driver-graph-size", 0, "0"},
+          {"launch large", 0, refused}});
+}
+
+// What fails may be asked for again. Unless the hooks have warned, the books then cover all that is held.
+TEST_F(FakeCuda, WhicheverCallFailsTheBooksAreWholeOrTheProgramIsWarned) {
+  const std::vector<Step> steps{{"alloc a 2M", 2},
+                                {"pitched b 1024 2048", 4},
+                                {"array c 1024 512", 6},
+                                {"physical d 2M", 8},
+                                {"alloc-async e 32M", 40},
+                                {"pool p", 40},
+                                {"alloc-from f p 32M", 72},
+                                {"capture g own 32M", 72},
+                                {"launch g", 104},
+                                {"free-async e", 72},
+                                {"free-async f", 40},
+                                {"destroy-array c", 38},
+                                {"release d", 36},
+                                {"free b", 34},
+                                {"free a", 32},
+                                {"sync", 32},
+                                {"destroy-pool p", 32},
+                                {"trim-graphs", 0},
+                                {"sync", 0}};
+  int chosen = 0;
+  for (bool has_struck = true; has_struck && !HasFailure();) {
+    launch.environment["FAKE_CUDA_FAILS_CALL"] = std::to_string(++chosen);
+    Child program = cuda_guest();
+    for (const Step& step : steps) {
+      const std::string answer = program.ask(step.command);
+      EXPECT_EQ(answer == refused ? program.ask(step.command) : answer, "ok") << step.command;
+      if (program.errors().find("is not governed") != std::string::npos) continue;
+      EXPECT_GE(used(), step.used_mib * mib) << "after " << step.command << "\n" << program.errors();
+    }
+    EXPECT_EQ(used(), 0) << program.errors();
+    const Outcome outcome = program.finish();
+    EXPECT_THAT(outcome, ends(0));
+    has_struck = outcome.err.find("the fake driver fails") != std::string::npos;
+  }
+  EXPECT_GT(chosen, std::ssize(steps));
+  std::cout << chosen - 1 << " calls failed in turn\n";
+}
+
+TEST_F(FakeCuda, AWiderPitchThanExpectedIsPaidForOrUndone) {
+  follow({{"pitched a 512 65536", 64}, {"pitched x 512 98304", 64, refused}, {"free a", 0}});
+}
+
+TEST_F(FakeCuda, TheFormWith32BitSizesIsCharged) {
+  follow({{"alloc-32 a 8M", 8}, {"alloc-32 x 128M", 8, refused}, {"free a", 0}});
+}
+
+TEST_F(FakeCuda, AnUnknownFormPassesThroughWithAWarning) {
+  Child program = cuda_guest();
+  follow(program, {{"alloc-future a 256M", 0}});
+  EXPECT_THAT(program.errors(), HasSubstr("cuMemAlloc; this program uses a form of it that is newer"));
+}
+
+TEST_F(FakeCuda, ArraysAndMulticastObjectsKeepTheirMemoryCharged) {
+  follow({{"array-3d a 2048 1024 0 deferred", 0},
+          {"physical p 8M", 8},
+          {"physical q 4M", 12},
+          {"map-array a p", 12},
+          {"bind multicast q 4M", 12},
+          {"release p", 12},
+          {"release q", 12},
+          {"destroy-array a", 4},
+          {"unbind multicast 4M", 0}});
+}
+
+TEST_F(FakeCuda, AForkedChildPaysForItselfAndRefundsNothingOfItsParents) {
+  Child program = cuda_guest();
+  follow(program, {{"alloc a 96M", 96}});
+  EXPECT_EQ(program.ask("in-child free a;alloc x 64M;alloc b 32M"), "ok");
+  EXPECT_EQ(program.hear(), refused);
+  EXPECT_EQ(program.hear(), "ok");
+  EXPECT_EQ(program.hear(), "ok");
+  EXPECT_TRUE(eventually([&] { return used() == 96 * mib; }));
+}
+
+TEST_F(FakeCuda, WithNoDaemonAJobIsRefusedAndAnyOtherProgramPasses) {
+  launch.environment["LD_PRELOAD"] = library("libgpubudget-hooks.so");
+  launch.environment["GPUBUDGET_SOCKET"] = path("nobody");
+  for (const bool in_job : {false, true}) {
+    if (in_job) launch.environment["GPUBUDGET_JOB"] = "token";
+    Child guest = start({program("test-cuda-guest")});
+    EXPECT_EQ(guest.ask("primary c"), "ok");
+    EXPECT_EQ(guest.ask("capture g own 2M"), "ok");
+    for (const char* command :
+         {"alloc a 2M", "physical p 2M", "alloc-async b 2M", "array r 64 64", "launch g"})
+      EXPECT_EQ(guest.ask(command), in_job ? refused : "ok") << command;
+    EXPECT_THAT(guest.finish(), ends(0, in_job ? "are refused" : "is not governed"));
+  }
+}
+
+TEST_F(FakeCuda, DlsymAndDlerrorAnswerAsTheyDoWithoutTheHooks) {
+  const auto probe = [&](const Words& launcher, const char* plugin) {
+    return start(launcher + Words{program("test-plugin-host"), "probe", library(plugin)}).finish().out;
+  };
+  const std::string without_driver = probe({}, "libtest-interposer.so");
+  EXPECT_THAT(without_driver, HasSubstr("default cuMemAlloc_v2: missing, an error"));
+  EXPECT_EQ(probe(under({}, {}), "libtest-interposer.so"), without_driver);
+  EXPECT_THAT(
+      probe(under({}, {}), "libtest-cuda-plugin.so"),
+      AllOf(HasSubstr("plugin cuMemAlloc_v2: found, no error"), HasSubstr("plugin cuInit: found, no error"),
+            HasSubstr("plugin nothing_at_all: missing, an error")));
+}
+
+}  // namespace
+}  // namespace gb::test
