@@ -55,12 +55,12 @@ cl_kernel clCreateKernel(cl_program, const char*, cl_int*) { return any_object<c
 
 cl_int clGetCommandQueueInfo(cl_command_queue, cl_command_queue_info, size_t, void*, size_t*) { return -1; }
 cl_int clGetDeviceInfo(cl_device_id, cl_device_info, size_t, void*, size_t*) { return -1; }
-cl_int clGetEventInfo(cl_event, cl_event_info, size_t, void*, size_t*) { return -1; }
 cl_int clGetKernelWorkGroupInfo(cl_kernel, cl_device_id, cl_uint, size_t, void*, size_t*) { return -1; }
 
 cl_int clBuildProgram(cl_program, cl_uint, const cl_device_id*, const char*, void (*)(cl_program, void*),
                       void*) { return CL_SUCCESS; }
 cl_int clSetKernelArg(cl_kernel, cl_uint, size_t, const void*) { return CL_SUCCESS; }
+cl_int clGetEventInfo(cl_event, cl_event_info, size_t, void*, size_t*) { return CL_SUCCESS; }
 cl_int clFlush(cl_command_queue) { return CL_SUCCESS; }
 cl_int clFinish(cl_command_queue) { return CL_SUCCESS; }
 cl_int clWaitForEvents(cl_uint, const cl_event*) { return CL_SUCCESS; }

@@ -142,6 +142,10 @@ class Scene {
         require(reply.ParseFromArray(frame->data(), static_cast<int>(frame->size())), "a reply can be read");
         require(reply.body_case() != pb::Reply::BODY_NOT_SET, "a reply says something");
         require(reply.error().message().find('\x1b') == std::string::npos, "an error is safe to print");
+        // Or the stand-in has fallen behind the daemon, and no input reaches a buffer's contents.
+        require(static_cast<Cause>(reply.error().cause()) != Cause::driver ||
+                    reply.error().message().find("clCreateBuffer") != std::string::npos,
+                "the driver fails only where it is meant to");
         if (reply.has_welcome()) client.session = reply.welcome().session();
         if (reply.has_job()) last_token_ = reply.job().token();
       }
