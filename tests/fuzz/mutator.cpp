@@ -84,7 +84,7 @@ class Mutator {
   }
 
   std::string text(std::string old) {
-    constexpr std::array words{"a", "b", "$", "/", "1001/a", "root/a", "\x1b[2J", "\xc2\x9b"};
+    constexpr std::array words{"a", "b", "$", "/", "1001/a", "0/a", "\x1b[2J", "\xc2\x9b"};
     if (one_in(2)) return words.at(below(words.size()));
     if (one_in(8)) return old.assign(250 + below(10), 'x');
     const std::size_t at = below(old.size() + 1);
