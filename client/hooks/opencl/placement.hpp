@@ -65,7 +65,7 @@ inline const Placement& placement_of(const Api& api, cl_context context) noexcep
     }
   }
   const Placement& found = look_up_placement(api, context);
-  std::shift_right(recent.begin(), recent.end(), 1);
+  std::ranges::rotate(recent, recent.end() - 1);
   recent.front() = {context, created, &found};
   return found;
 }
