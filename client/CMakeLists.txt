@@ -39,7 +39,7 @@ target_link_options(gpubudget-hooks PRIVATE -static-libstdc++ -static-libgcc
   LINKER:-z,nodelete,-z,defs,-Bsymbolic,--version-script=${CMAKE_CURRENT_SOURCE_DIR}/hooks/exports.map)
 if(GPUBUDGET_SANITIZE)
   # The shared parts once more, without the sanitizers.
-  foreach(part gb_model gb_wire gb_session)
+  foreach(part gb_model gb_system gb_wire gb_session)
     get_target_property(sources ${part} SOURCES)
     get_target_property(directory ${part} SOURCE_DIR)
     list(TRANSFORM sources PREPEND ${directory}/)

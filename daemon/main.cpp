@@ -11,8 +11,8 @@
 #include "daemon/server/server.hpp"
 #include "kernels/opencl/discovery.hpp"
 #include "proto/model/error.hpp"
-#include "proto/wire/address.hpp"
-#include "proto/wire/handles.hpp"
+#include "proto/system/environment.hpp"
+#include "proto/system/handles.hpp"
 
 namespace gb {
 namespace {

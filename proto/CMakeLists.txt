@@ -1,11 +1,14 @@
 add_library(gb_model STATIC
   model/device.cpp model/error.cpp model/quantity.cpp model/refusal.cpp model/text.cpp)
 
-add_library(gb_copy STATIC wire/copy.cpp)
+add_library(gb_copy STATIC system/copy.cpp)
 target_link_libraries(gb_copy PUBLIC Threads::Threads)
 
-add_library(gb_wire STATIC wire/address.cpp wire/frame.cpp wire/handles.cpp wire/names.cpp)
-target_link_libraries(gb_wire PUBLIC gb_model)
+add_library(gb_system STATIC system/handles.cpp system/names.cpp)
+target_link_libraries(gb_system PUBLIC gb_model)
+
+add_library(gb_wire STATIC wire/address.cpp wire/frame.cpp)
+target_link_libraries(gb_wire PUBLIC gb_system)
 
 # Sets `source` to the C++ file that protoc makes of a schema.
 function(compile_schema schema source)

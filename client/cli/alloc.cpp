@@ -2,8 +2,8 @@
 
 #include "client/cli/demand.hpp"
 #include "proto/model/text.hpp"
-#include "proto/wire/address.hpp"
-#include "proto/wire/names.hpp"
+#include "proto/system/environment.hpp"
+#include "proto/system/names.hpp"
 
 namespace gb::cli {
 namespace {
@@ -40,7 +40,7 @@ int alloc(const std::string& socket, const AllocOptions& options) {
                             .spillable = options.spillable};
   if (options.share) share_with(*options.share, request);
 
-  Session session(socket, message::Role::holder);
+  ClientSession session(socket, message::Role::holder);
   if (request.lifetime == message::Lifetime::job && !session.welcome().warning.empty()) {
     throw Error(Cause::invalid, "--lifetime job: " + session.welcome().warning);
   }

@@ -27,7 +27,7 @@ Millis wait_option(const char* option, const Text& text) {
   return *text == bare_flag ? forever : parse_option(option, *text, parse_time);
 }
 
-message::Demand demand_for(const Session& session, Size size, const std::vector<std::string>& selectors,
+message::Demand demand_for(const ClientSession& session, Size size, const std::vector<std::string>& selectors,
                            Millis wait) {
   const bool is_auto =
       std::ranges::any_of(selectors, [](const std::string& text) { return lower_case(text) == "auto"; });
@@ -41,7 +41,7 @@ message::Demand demand_for(const Session& session, Size size, const std::vector<
           .progress = wait != 0 && StatusLine().is_visible()};
 }
 
-Patience showing_on(StatusLine& line) {
+WaitOptions showing_on(StatusLine& line) {
   return {.on_queued = [&line](const message::Queued& queued) {
     const Refusal& obstacle = queued.obstacle;
     std::string text = fmt::format("waiting {}, place {} in the queue: {} on device {}, for room in {}",
@@ -60,7 +60,7 @@ int report(const Refusal& refusal, std::string_view advice) {
   return exit_code::refused;
 }
 
-void warn_if_outside_job(const Session& session) {
+void warn_if_outside_job(const ClientSession& session) {
   if (const std::string& warning = session.welcome().warning; !warning.empty())
     say("warning: " + warning + ", so this is a job of its own");
 }

@@ -12,14 +12,14 @@ Size size_option(const char* option, const std::string& text, Size (*parse)(std:
 Millis wait_option(const char* option, const Text& text);
 
 // `on_each` is set if devices were named, and they are then exactly those.
-message::Demand demand_for(const Session& session, Size size, const std::vector<std::string>& selectors,
+message::Demand demand_for(const ClientSession& session, Size size, const std::vector<std::string>& selectors,
                            Millis wait);
 
-Patience showing_on(StatusLine& line);
+WaitOptions showing_on(StatusLine& line);
 
 // Says why, with `advice` if waiting could have helped. Returns the exit code.
 int report(const Refusal& refusal, std::string_view advice);
 
-void warn_if_outside_job(const Session& session);
+void warn_if_outside_job(const ClientSession& session);
 
 }  // namespace gb::cli

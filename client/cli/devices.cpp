@@ -3,7 +3,7 @@
 #include "client/cli/commands.hpp"
 #include "client/cli/json.hpp"
 #include "kernels/opencl/discovery.hpp"
-#include "proto/wire/address.hpp"
+#include "proto/system/environment.hpp"
 #include "proto/wire/encode.hpp"
 
 namespace gb::cli {

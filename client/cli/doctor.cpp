@@ -8,7 +8,7 @@
 #include "client/session/session.hpp"
 #include "kernels/opencl/discovery.hpp"
 #include "kernels/opencl/kernels.hpp"
-#include "proto/wire/address.hpp"
+#include "proto/system/environment.hpp"
 
 namespace gb::cli {
 namespace {
@@ -102,7 +102,7 @@ int doctor(const std::string& socket) {
                 "start the daemon (systemctl start gpubudgetd), name its socket with --socket, or ask its "
                 "admin for access",
                 [&] {
-                  const Session session(socket, message::Role::observer);
+                  const ClientSession session(socket, message::Role::observer);
                   return fmt::format("a daemon on {} manages {} device(s)", printable(session.socket()),
                                      session.welcome().devices.size());
                 });

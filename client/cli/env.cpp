@@ -5,7 +5,7 @@
 #include "client/cli/demand.hpp"
 #include "client/cli/guest.hpp"
 #include "proto/model/text.hpp"
-#include "proto/wire/address.hpp"
+#include "proto/system/environment.hpp"
 
 namespace gb::cli {
 namespace {

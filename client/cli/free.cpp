@@ -5,7 +5,7 @@
 namespace gb::cli {
 
 int free(const std::string& socket, const std::string& name) {
-  const std::uint64_t pid = Session(socket, message::Role::holder).remove(name);
+  const std::uint64_t pid = ClientSession(socket, message::Role::holder).remove(name);
   if (pid != 0)
     say("the name is free, but the memory stays charged while it is in use, as it is by pid " +
         std::to_string(pid));

@@ -6,7 +6,7 @@
 namespace gb::cli {
 
 int get(const std::string& socket, const std::string& name, const std::string& file) {
-  Session session(socket, message::Role::holder);
+  ClientSession session(socket, message::Role::holder);
   const message::Claim buffer = session.call(message::Open{.name = name});
   OutputFile output(file);
   ProgressBar progress(buffer.size);

@@ -7,7 +7,7 @@
 
 #include "proto/model/error.hpp"
 #include "proto/model/text.hpp"
-#include "proto/wire/address.hpp"
+#include "proto/system/environment.hpp"
 
 namespace gb::cli {
 namespace {

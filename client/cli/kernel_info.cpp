@@ -8,8 +8,8 @@
 #include "client/cli/table.hpp"
 #include "kernels/opencl/context.hpp"
 #include "kernels/opencl/discovery.hpp"
-#include "proto/wire/address.hpp"
-#include "proto/wire/handles.hpp"
+#include "proto/system/environment.hpp"
+#include "proto/system/handles.hpp"
 
 namespace gb::cli {
 namespace {

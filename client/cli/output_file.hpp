@@ -4,7 +4,7 @@
 
 #include <string>
 
-#include "proto/wire/handles.hpp"
+#include "proto/system/handles.hpp"
 
 namespace gb::cli {
 

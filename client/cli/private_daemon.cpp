@@ -10,7 +10,7 @@
 
 #include "client/cli/guest.hpp"
 #include "proto/model/error.hpp"
-#include "proto/wire/address.hpp"
+#include "proto/system/environment.hpp"
 
 namespace gb::cli {
 namespace {

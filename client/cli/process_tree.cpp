@@ -60,7 +60,7 @@ class Keeper {
   Keeper(ProcessTree::Plan plan, Fd report)
       : plan_(std::move(plan)),
         report_(std::move(report)),
-        session_(std::make_unique<Session>(plan_.socket, message::Role::launcher, plan_.job_token)) {
+        session_(std::make_unique<ClientSession>(plan_.socket, message::Role::launcher, plan_.job_token)) {
     if (!session_->welcome().warning.empty())
       throw Error(Cause::failed, "the job ended before its command could start");
   }
@@ -136,7 +136,7 @@ class Keeper {
 
   ProcessTree::Plan plan_;
   Fd report_;
-  std::unique_ptr<Session> session_;
+  std::unique_ptr<ClientSession> session_;
   pid_t command_ = -1;
   ProcessTree::Ending ending_;
 };

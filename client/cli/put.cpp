@@ -40,7 +40,7 @@ int put(const std::string& socket, const std::string& name, const std::string& f
   const std::string what = file == "-" ? "standard input" : quote(file);
   Fd source(file == "-" ? dup(STDIN_FILENO) : open(file.c_str(), O_RDONLY | O_CLOEXEC));
   if (!source) throw_errno("cannot read " + what);
-  Session session(socket, message::Role::holder);
+  ClientSession session(socket, message::Role::holder);
   const message::Claim buffer = session.call(message::Open{.name = name});
 
   if (bytes_left(source) == 0) source = spool(source, buffer.size, what);

@@ -9,8 +9,8 @@
 namespace gb::cli {
 
 int refusals(const std::string& socket, const ReportOptions& options) {
-  const auto log =
-      parse_report<pb::RefusalLog>(Session(socket, message::Role::observer).call(message::Refusals{}).bytes);
+  const auto log = parse_report<pb::RefusalLog>(
+      ClientSession(socket, message::Role::observer).call(message::Refusals{}).bytes);
   if (options.json) {
     fmt::print("{}", to_json(log));
     return 0;

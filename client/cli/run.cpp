@@ -11,6 +11,7 @@
 #include "client/cli/report.hpp"
 #include "client/cli/summary.hpp"
 #include "proto/model/text.hpp"
+#include "proto/system/environment.hpp"
 #include "proto/wire/address.hpp"
 
 // NOLINTBEGIN(concurrency-mt-unsafe): `run` has one thread, and the environment is what it hands down
@@ -43,7 +44,7 @@ message::OpenJob request_of(const RunOptions& options, const Text& limit) {
 }
 
 // OpenCL's devices are hidden by the hooks, but CUDA numbers its own before any hook runs.
-void hide_other_cuda_devices(const Session& session, DeviceSet given) {
+void hide_other_cuda_devices(const ClientSession& session, DeviceSet given) {
   std::string uuids;
   bool has_nvidia = false;
   for (const DeviceInfo& device : session.welcome().devices) {
@@ -68,7 +69,7 @@ void explain(const Refusal& refusal, const RunOptions& options) {
 // Follows the job, through restarts too. The command does not depend on it, so losing it is only a warning.
 class Follower {
  public:
-  Follower(Session& session, const RunOptions& options) : session_(&session), options_(&options) {}
+  Follower(ClientSession& session, const RunOptions& options) : session_(&session), options_(&options) {}
 
   // The descriptor on which news of the first refusal will come; -1 after that, or with no daemon.
   [[nodiscard]] int socket() {
@@ -96,10 +97,10 @@ class Follower {
       take_news();
     }
     try {
-      const Patience patience{.cancel_fd = interruptions,
-                              .timeout = farewell_timeout,
-                              .waits_for_daemon = options_->summary.has_value()};
-      return parse_report<pb::Summary>(session_->ask(message::Summarize{}, patience)->bytes);
+      const WaitOptions waiting{.cancel_fd = interruptions,
+                                .timeout = farewell_timeout,
+                                .waits_for_daemon = options_->summary.has_value()};
+      return parse_report<pb::Summary>(session_->ask(message::Summarize{}, waiting)->bytes);
     } catch (const Error& error) {
       say(fmt::format("warning: {}, so how the job fared is not known", error.what()));
       return std::nullopt;
@@ -107,9 +108,9 @@ class Follower {
   }
 
  private:
-  Session* session_;
+  ClientSession* session_;
   const RunOptions* options_;
-  Session::Borrowed watch_;
+  ClientSession::Borrowed watch_;
   bool has_news_ = false;
 };
 
@@ -165,7 +166,7 @@ Verdict<int> run_job(const std::string& socket, const RunOptions& options) {
     }
     daemon.emplace(options.devices);
   }
-  Session session(daemon ? daemon->socket() : socket, message::Role::launcher);
+  ClientSession session(daemon ? daemon->socket() : socket, message::Role::launcher);
   warn_if_outside_job(session);
   // Inside a job this is that job's limit, which holds anyway.
   const bool has_outer_job = is_nested && session.welcome().warning.empty();

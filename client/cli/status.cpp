@@ -118,7 +118,7 @@ class Sections {
 
 int status(const std::string& socket, const ReportOptions& options) {
   const auto snapshot =
-      parse_report<Snapshot>(Session(socket, message::Role::observer).call(message::Report{}).bytes);
+      parse_report<Snapshot>(ClientSession(socket, message::Role::observer).call(message::Report{}).bytes);
   if (options.json) {
     fmt::print("{}", to_json(snapshot));
     return 0;

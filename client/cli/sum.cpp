@@ -6,7 +6,7 @@
 namespace gb::cli {
 
 int sum(const std::string& socket, const std::string& name) {
-  Session session(socket, message::Role::holder);
+  ClientSession session(socket, message::Role::holder);
   fmt::print("{:08x}\n",
              session.call(message::Checksum{session.call(message::Open{.name = name}).handle}).value);
   return 0;

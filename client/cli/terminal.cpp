@@ -5,7 +5,7 @@
 
 #include "client/cli/table.hpp"
 #include "proto/model/error.hpp"
-#include "proto/wire/address.hpp"
+#include "proto/system/environment.hpp"
 
 namespace gb::cli {
 

@@ -6,7 +6,7 @@
 #include <memory>
 #include <mutex>
 
-#include "proto/wire/handles.hpp"
+#include "proto/system/handles.hpp"
 
 namespace gb::hooks {
 

@@ -1,8 +1,8 @@
 #include "client/hooks/governor.hpp"
 
 #include "client/hooks/warnings.hpp"
-#include "client/session/discreet.hpp"
-#include "proto/wire/address.hpp"
+#include "client/session/call_guard.hpp"
+#include "proto/system/environment.hpp"
 
 namespace gb::hooks {
 namespace {
@@ -16,7 +16,7 @@ constexpr int max_refund_pauses = 8;
 constinit ForkLocal<Governor> Governor::instance;
 
 Governor* Governor::create() noexcept {
-  const Discreet discreet;
+  const CallGuard guard;
   try {
     return &instance.get();
   } catch (const std::exception&) {
@@ -27,7 +27,7 @@ Governor* Governor::create() noexcept {
 Governor::Governor() {
   if (environment(disable_variable) == "1") return;
   try {
-    session_ = std::make_unique<Session>("", message::Role::holder);
+    session_ = std::make_unique<ClientSession>("", message::Role::holder);
     session_->stay_in_touch();
     if (session_->welcome().tally) tally_ = &session_->page().tally;
     if (!session_->welcome().warning.empty())
@@ -56,7 +56,7 @@ const DeviceInfo* Governor::identify(const DeviceInfo& seen) const {
 }
 
 Bytes Governor::available(DeviceIndex device) noexcept {
-  const Discreet discreet;
+  const CallGuard guard;
   try {
     return std::min(session_->call(message::Available{device}).value, ceiling(device));
   } catch (const std::exception&) {
@@ -84,7 +84,7 @@ bool Governor::await_refund(DeviceIndex device, Bytes size) {
 }
 
 bool Governor::ask(DeviceIndex device, Bytes size, Attempt attempt) noexcept {
-  const Discreet discreet;
+  const CallGuard guard;
   try {
     const bool could_fit = size <= ceiling(device) &&
                            (attempt != Attempt::one_buffer || size <= this->device(device).max_alloc_bytes);
@@ -98,7 +98,7 @@ bool Governor::ask(DeviceIndex device, Bytes size, Attempt attempt) noexcept {
 }
 
 void Governor::tell(const message::Notice& notice) noexcept {
-  const Discreet discreet;
+  const CallGuard guard;
   try {
     if (session_) session_->call(notice);
   } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): it was only for the summary

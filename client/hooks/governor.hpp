@@ -96,7 +96,7 @@ class Governor {
 
   static constinit ForkLocal<Governor> instance;
 
-  std::unique_ptr<Session> session_;
+  std::unique_ptr<ClientSession> session_;
   Tally* tally_ = nullptr;
   bool refuses_all_ = false;
   std::atomic<Refund> refund_ = Refund::none;

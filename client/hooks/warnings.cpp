@@ -7,13 +7,13 @@
 #include <atomic>
 #include <csignal>
 
-#include "client/session/discreet.hpp"
+#include "client/session/call_guard.hpp"
 
 namespace gb::hooks {
 
 // Standard error may be a pipe that nobody reads.
 void warn(std::string_view cause, std::string_view consequence) noexcept {
-  const Discreet discreet;
+  const CallGuard guard;
   const auto part = [](std::string_view text) { return iovec{const_cast<char*>(text.data()), text.size()}; };
   const std::array parts{part("gpubudget: warning: "), part(cause), part("; "), part(consequence),
                          part("\n")};

@@ -4,7 +4,7 @@
 using namespace gb;  // NOLINT(google-build-using-namespace): the C functions cannot be inside it
 
 struct gpubudget_attachment {
-  gpubudget_attachment(std::shared_ptr<Session> owner, const message::Claim& granted)
+  gpubudget_attachment(std::shared_ptr<ClientSession> owner, const message::Claim& granted)
       : session(std::move(owner)), claim(granted) {}
   gpubudget_attachment(const gpubudget_attachment&) = delete;
   gpubudget_attachment& operator=(const gpubudget_attachment&) = delete;
@@ -15,7 +15,7 @@ struct gpubudget_attachment {
     session->close(claim.handle);
   }
 
-  std::shared_ptr<Session> session;
+  std::shared_ptr<ClientSession> session;
   message::Claim claim;
   Fd descriptor;
   std::optional<Mapping> mapping;
@@ -100,7 +100,7 @@ uint64_t gpubudget_attachment_size(const gpubudget_attachment* attachment) {
 
 // A forked child has no such mapping, and something else may be at its address by now.
 void gpubudget_detach(gpubudget_attachment* attachment) {
-  const Discreet discreet;
+  const CallGuard guard;
   if (attachment != nullptr && (!attachment->mapping || !attachment->session->is_inherited()))
     delete attachment;
 }

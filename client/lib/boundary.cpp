@@ -38,25 +38,25 @@ gpubudget_status fail(const std::exception& error) noexcept {
                                                          : GPUBUDGET_FAILED;
 }
 
-Session& session_of(const std::shared_ptr<Session>& session) {
+ClientSession& session_of(const std::shared_ptr<ClientSession>& session) {
   session->check_not_inherited();
   return *session;
 }
 
-DeviceSet devices_for(const Session& session, std::int32_t device) {
+DeviceSet devices_for(const ClientSession& session, std::int32_t device) {
   if (device == GPUBUDGET_ANY_DEVICE) return session.usable_devices();
   if (session.device(device) == nullptr)
     throw Error(Cause::invalid, "the daemon does not manage device " + std::to_string(device));
   return DeviceSet::only(device);
 }
 
-message::Demand demand_of(const Session& session, const gpubudget_request& request) {
+message::Demand demand_of(const ClientSession& session, const gpubudget_request& request) {
   if (request.unused != 0) throw Error(Cause::unsupported, "request->unused must be 0");
   return {
       .size = {request.size_bytes}, .devices = devices_for(session, request.device), .wait = request.wait_ms};
 }
 
-Patience patience_of(const gpubudget_request& request) {
+WaitOptions wait_options_of(const gpubudget_request& request) {
   return {.cancel_fd = request.cancel != nullptr ? request.cancel->event.get() : -1};
 }
 

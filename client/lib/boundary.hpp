@@ -5,11 +5,11 @@
 
 #include <cstring>
 
-#include "client/session/discreet.hpp"
+#include "client/session/call_guard.hpp"
 #include "client/session/session.hpp"
 
 struct gpubudget_client {
-  std::shared_ptr<gb::Session> session;
+  std::shared_ptr<gb::ClientSession> session;
 };
 
 struct gpubudget_cancel {
@@ -24,7 +24,7 @@ gpubudget_status fail(const std::exception& error) noexcept;
 
 template <class Body>
 gpubudget_status guarded(Body body) noexcept {
-  const Discreet discreet;
+  const CallGuard guard;
   try {
     if constexpr (std::is_void_v<decltype(body())>) {
       body();
@@ -44,7 +44,7 @@ T& required(T* pointer, const char* name) {
 }
 
 // Throws in a forked child.
-Session& session_of(const std::shared_ptr<Session>& session);
+ClientSession& session_of(const std::shared_ptr<ClientSession>& session);
 
 // A caller built against a later header may pass a larger struct, as long as it uses nothing new.
 // For a struct that grows, both of these must be given the size that it first had as `smallest`.
@@ -72,8 +72,8 @@ bool write_struct(Struct value, Struct* out, std::size_t smallest = sizeof(Struc
   return true;
 }
 
-DeviceSet devices_for(const Session& session, std::int32_t device);
-message::Demand demand_of(const Session& session, const gpubudget_request& request);
-Patience patience_of(const gpubudget_request& request);
+DeviceSet devices_for(const ClientSession& session, std::int32_t device);
+message::Demand demand_of(const ClientSession& session, const gpubudget_request& request);
+WaitOptions wait_options_of(const gpubudget_request& request);
 
 }  // namespace gb

@@ -1,7 +1,7 @@
 #include "client/lib/buffer.hpp"
 
 #include "client/session/transfer.hpp"
-#include "proto/wire/copy.hpp"
+#include "proto/system/copy.hpp"
 
 using namespace gb;  // NOLINT(google-build-using-namespace): the C functions cannot be inside it
 
@@ -31,7 +31,7 @@ message::Allocate allocation_of(const gpubudget_buffer_options* given) {
 gpubudget_status in_place(decltype(upload) move, gpubudget_buffer* buffer, Bytes offset, Bytes size,
                           gpubudget_piece_handler handler, void* context) {
   return guarded([&] {
-    Session& session = session_of(required(buffer, "buffer").session);
+    ClientSession& session = session_of(required(buffer, "buffer").session);
     required(handler, "handler");
     move(session, buffer->claim, offset, size, [&, at = offset](std::span<std::byte> piece) mutable {
       if (handler(context, at, piece.data(), piece.size()) != 0)
@@ -46,12 +46,12 @@ gpubudget_status in_place(decltype(upload) move, gpubudget_buffer* buffer, Bytes
 gpubudget_status gpubudget_buffer_create(gpubudget_client* client, const gpubudget_request* request,
                                          const gpubudget_buffer_options* options, gpubudget_buffer** buffer) {
   return guarded([&] {
-    Session& session = session_of(required(client, "client").session);
+    ClientSession& session = session_of(required(client, "client").session);
     const gpubudget_request asked = read_struct(request, "request");
     gpubudget_buffer*& out = required(buffer, "buffer");
     message::Allocate allocate = allocation_of(options);
     allocate.demand = demand_of(session, asked);
-    auto verdict = session.ask(allocate, patience_of(asked));
+    auto verdict = session.ask(allocate, wait_options_of(asked));
     if (!verdict) return refuse(std::move(verdict.refusal()));
     out = new gpubudget_buffer{client->session, *verdict};
     return GPUBUDGET_OK;
@@ -61,10 +61,10 @@ gpubudget_status gpubudget_buffer_create(gpubudget_client* client, const gpubudg
 gpubudget_status gpubudget_buffer_open(gpubudget_client* client, const char* name, uint64_t wait_ms,
                                        gpubudget_cancel* cancel, gpubudget_buffer** buffer) {
   return guarded([&] {
-    Session& session = session_of(required(client, "client").session);
+    ClientSession& session = session_of(required(client, "client").session);
     gpubudget_buffer*& out = required(buffer, "buffer");
     const message::Open open{.name = &required(name, "name"), .wait = wait_ms};
-    out = new gpubudget_buffer{client->session, *session.ask(open, patience_of({.cancel = cancel}))};
+    out = new gpubudget_buffer{client->session, *session.ask(open, wait_options_of({.cancel = cancel}))};
   });
 }
 
@@ -73,7 +73,7 @@ gpubudget_status gpubudget_buffer_free(gpubudget_client* client, const char* nam
 }
 
 void gpubudget_buffer_close(gpubudget_buffer* buffer) {
-  const Discreet discreet;
+  const CallGuard guard;
   const std::unique_ptr<gpubudget_buffer> owned(buffer);
   if (buffer != nullptr) buffer->session->close(buffer->claim.handle);
 }
@@ -89,7 +89,7 @@ int32_t gpubudget_buffer_device(const gpubudget_buffer* buffer) {
 gpubudget_status gpubudget_buffer_write(gpubudget_buffer* buffer, uint64_t offset, const void* data,
                                         size_t size) {
   return guarded([&] {
-    Session& session = session_of(required(buffer, "buffer").session);
+    ClientSession& session = session_of(required(buffer, "buffer").session);
     const auto* next = static_cast<const std::byte*>(data);
     if (size != 0) required(next, "data");
     upload(session, buffer->claim, offset, size, [&](std::span<std::byte> piece) {
@@ -101,7 +101,7 @@ gpubudget_status gpubudget_buffer_write(gpubudget_buffer* buffer, uint64_t offse
 
 gpubudget_status gpubudget_buffer_read(gpubudget_buffer* buffer, uint64_t offset, void* data, size_t size) {
   return guarded([&] {
-    Session& session = session_of(required(buffer, "buffer").session);
+    ClientSession& session = session_of(required(buffer, "buffer").session);
     auto* next = static_cast<std::byte*>(data);
     if (size != 0) required(next, "data");
     download(session, buffer->claim, offset, size, [&](std::span<std::byte> piece) {
@@ -123,7 +123,7 @@ gpubudget_status gpubudget_buffer_read_in_place(gpubudget_buffer* buffer, uint64
 
 gpubudget_status gpubudget_buffer_checksum(gpubudget_buffer* buffer, uint32_t* crc32) {
   return guarded([&] {
-    Session& session = session_of(required(buffer, "buffer").session);
+    ClientSession& session = session_of(required(buffer, "buffer").session);
     required(crc32, "crc32") =
         static_cast<uint32_t>(session.call(message::Checksum{buffer->claim.handle}).value);
   });

@@ -3,6 +3,6 @@
 #include "client/lib/boundary.hpp"
 
 struct gpubudget_buffer {
-  std::shared_ptr<gb::Session> session;
+  std::shared_ptr<gb::ClientSession> session;
   gb::message::Claim claim;
 };

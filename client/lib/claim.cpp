@@ -3,7 +3,7 @@
 using namespace gb;  // NOLINT(google-build-using-namespace): the C functions cannot be inside it
 
 struct gpubudget_claim {
-  std::shared_ptr<Session> session;
+  std::shared_ptr<ClientSession> session;
   DeviceIndex device = 0;
   Bytes declared_cost = 0;
   std::uint64_t reservation = 0;
@@ -12,11 +12,11 @@ struct gpubudget_claim {
 gpubudget_status gpubudget_reserve(gpubudget_client* client, const gpubudget_request* request,
                                    gpubudget_claim** claim) {
   return guarded([&] {
-    Session& session = session_of(required(client, "client").session);
+    ClientSession& session = session_of(required(client, "client").session);
     const gpubudget_request asked = read_struct(request, "request");
     gpubudget_claim*& out = required(claim, "claim");
     auto made = std::make_unique<gpubudget_claim>(gpubudget_claim{client->session});
-    auto verdict = session.ask(message::Reserve{.demand = demand_of(session, asked)}, patience_of(asked));
+    auto verdict = session.ask(message::Reserve{.demand = demand_of(session, asked)}, wait_options_of(asked));
     if (!verdict) return refuse(std::move(verdict.refusal()));
     made->device = verdict->device;
     made->reservation = verdict->handle;
@@ -28,7 +28,7 @@ gpubudget_status gpubudget_reserve(gpubudget_client* client, const gpubudget_req
 gpubudget_status gpubudget_declare(gpubudget_client* client, const gpubudget_request* request,
                                    gpubudget_claim** claim) {
   return guarded([&] {
-    Session& session = session_of(required(client, "client").session);
+    ClientSession& session = session_of(required(client, "client").session);
     const gpubudget_request asked = read_struct(request, "request");
     gpubudget_claim*& out = required(claim, "claim");
     const message::Demand demand = demand_of(session, asked);
@@ -36,7 +36,7 @@ gpubudget_status gpubudget_declare(gpubudget_client* client, const gpubudget_req
     const auto cost = [&] { return session.device(made->device)->cost(asked.size_bytes); };
     const bool has_choice = demand.devices != DeviceSet::only(made->device);
     if (has_choice || asked.size_bytes == 0 || !session.try_spend(made->device, cost())) {
-      auto verdict = session.ask(message::Spend{.demand = demand}, patience_of(asked));
+      auto verdict = session.ask(message::Spend{.demand = demand}, wait_options_of(asked));
       if (!verdict) return refuse(std::move(verdict.refusal()));
       made->device = verdict->device;
     }
@@ -51,7 +51,7 @@ int32_t gpubudget_claim_device(const gpubudget_claim* claim) {
 }
 
 void gpubudget_claim_release(gpubudget_claim* claim) {
-  const Discreet discreet;
+  const CallGuard guard;
   const std::unique_ptr<gpubudget_claim> owned(claim);
   if (claim == nullptr || claim->session->is_inherited()) return;
   if (claim->reservation != 0) return claim->session->close(claim->reservation);

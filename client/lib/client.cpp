@@ -9,23 +9,23 @@ using namespace gb;  // NOLINT(google-build-using-namespace): the C functions ca
 gpubudget_status gpubudget_connect(const char* socket_path, gpubudget_client** client) {
   return guarded([&] {
     gpubudget_client*& out = required(client, "client");
-    const auto destroy = [](Session* session) {
+    const auto destroy = [](ClientSession* session) {
       if (!session->is_inherited()) delete session;
     };
     out = new gpubudget_client{
-        {new Session(socket_path != nullptr ? socket_path : "", message::Role::holder), destroy}};
+        {new ClientSession(socket_path != nullptr ? socket_path : "", message::Role::holder), destroy}};
     out->session->stay_in_touch();
   });
 }
 
 void gpubudget_disconnect(gpubudget_client* client) {
-  const Discreet discreet;
+  const CallGuard guard;
   delete client;
 }
 
 gpubudget_status gpubudget_get_device(gpubudget_client* client, uint32_t position, gpubudget_device* device) {
   return guarded([&] {
-    const Session& session = session_of(required(client, "client").session);
+    const ClientSession& session = session_of(required(client, "client").session);
     const DeviceSet given = session.welcome().job_devices;
     for (const DeviceInfo& info : session.welcome().devices) {
       if ((!given.empty() && !given.contains(info.index)) || position-- != 0) continue;
@@ -46,7 +46,7 @@ gpubudget_status gpubudget_get_device(gpubudget_client* client, uint32_t positio
 
 gpubudget_status gpubudget_available(gpubudget_client* client, int32_t device, uint64_t* bytes) {
   return guarded([&] {
-    Session& session = session_of(required(client, "client").session);
+    ClientSession& session = session_of(required(client, "client").session);
     Bytes most = 0;
     for (const DeviceIndex index : devices_for(session, device))
       most = std::max(most, session.call(message::Available{index}).value);
@@ -70,6 +70,6 @@ void gpubudget_cancel_trigger(gpubudget_cancel* cancel) {
 }
 
 void gpubudget_cancel_destroy(gpubudget_cancel* cancel) {
-  const Discreet discreet;
+  const CallGuard guard;
   delete cancel;
 }

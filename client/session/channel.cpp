@@ -106,12 +106,12 @@ void Channel::read_more(int& cancel_fd, Millis timeout) {
   }
 }
 
-protozero::pbf_reader Channel::next_answer(const Patience& patience) {
-  int cancel_fd = patience.cancel_fd;
+protozero::pbf_reader Channel::next_answer(const WaitOptions& waiting) {
+  int cancel_fd = waiting.cancel_fd;
   while (true) {
     const std::optional<std::string_view> frame = decoder_.next();
     if (!frame) {
-      read_more(cancel_fd, patience.timeout);
+      read_more(cancel_fd, waiting.timeout);
       continue;
     }
     protozero::pbf_reader reply(frame->data(), frame->size());
@@ -119,7 +119,7 @@ protozero::pbf_reader Channel::next_answer(const Patience& patience) {
     if (has_id) codec::get(reply, last_answered_);
     if (has_id && !reply.next()) lose("the daemon's reply is empty");
     if (reply.tag() == message::Queued::tag) {
-      if (patience.on_queued) patience.on_queued(read<message::Queued>(reply));
+      if (waiting.on_queued) waiting.on_queued(read<message::Queued>(reply));
       continue;
     }
     ++answered_;

@@ -8,13 +8,13 @@
 
 #include "client/session/codec.hpp"
 #include "client/session/messages.hpp"
+#include "proto/system/handles.hpp"
 #include "proto/wire/frame.hpp"
-#include "proto/wire/handles.hpp"
 
 namespace gb {
 
 // How to spend the time until an answer comes.
-struct Patience {
+struct WaitOptions {
   int cancel_fd = -1;  // the wait is called off when this becomes readable
   std::function<void(const message::Queued&)> on_queued;
   Millis timeout = forever;      // for a daemon that does not answer at all
@@ -46,8 +46,8 @@ class Channel {
 
   // The next answer. An error from the daemon is thrown.
   template <class Answer>
-  Verdict<Answer> receive(const Patience& patience = {}) {
-    protozero::pbf_reader body = next_answer(patience);
+  Verdict<Answer> receive(const WaitOptions& waiting = {}) {
+    protozero::pbf_reader body = next_answer(waiting);
     if (body.tag() == message::refusal_tag) return read<Refusal>(body);
     if (body.tag() != Answer::tag)
       throw Error(Cause::failed, "the daemon's reply is not of the kind expected");
@@ -59,9 +59,9 @@ class Channel {
   }
 
   template <class Request>
-  Verdict<typename Request::Answer> ask(const Request& request, const Patience& patience = {}) {
+  Verdict<typename Request::Answer> ask(const Request& request, const WaitOptions& waiting = {}) {
     send(request);
-    return receive<typename Request::Answer>(patience);
+    return receive<typename Request::Answer>(waiting);
   }
 
   // The id of the request that the last answer was to.
@@ -99,7 +99,7 @@ class Channel {
   }
 
   void write(std::string& frame);
-  protozero::pbf_reader next_answer(const Patience& patience);
+  protozero::pbf_reader next_answer(const WaitOptions& waiting);
   void read_more(int& cancel_fd, Millis timeout);
   [[noreturn]] void lose(const std::string& why);
 

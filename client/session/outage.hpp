@@ -44,15 +44,15 @@ class Retry {
   explicit Retry(const Outage& outage) : outage_(&outage) {}
 
   // In a handler. Rethrows, unless another attempt is due; then returns how long the last one took.
-  Millis pause(const Error& error, const Patience& patience = {}) {
+  Millis pause(const Error& error, const WaitOptions& waiting = {}) {
     if (error.cause() != Cause::no_daemon) throw;
     const Millis began = attempt_began_;
     if (outage_->is_on()) {
-      pollfd cancel{.fd = patience.cancel_fd, .events = POLLIN};
-      if (!patience.waits_for_daemon || outage_->is_too_long() || poll(&cancel, 1, pause_ms_) > 0) throw;
+      pollfd cancel{.fd = waiting.cancel_fd, .events = POLLIN};
+      if (!waiting.waits_for_daemon || outage_->is_too_long() || poll(&cancel, 1, pause_ms_) > 0) throw;
       pause_ms_ = std::min(2 * pause_ms_, max_pause_ms);
     } else if (const Millis took = steady_millis() - began;
-               took >= patience.timeout || (took < quick_ms && is_one_loss_too_many())) {
+               took >= waiting.timeout || (took < quick_ms && is_one_loss_too_many())) {
       throw;
     }
     attempt_began_ = steady_millis();

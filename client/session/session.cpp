@@ -4,8 +4,9 @@
 
 #include <cstdlib>
 
-#include "client/session/discreet.hpp"
+#include "client/session/call_guard.hpp"
 #include "proto/model/text.hpp"
+#include "proto/system/environment.hpp"
 #include "proto/wire/address.hpp"
 
 namespace gb {
@@ -46,7 +47,8 @@ void check_same_indexes(std::span<const DeviceInfo> before, std::span<const Devi
 
 }  // namespace
 
-Session::Session(const std::string& socket, message::Role role, std::optional<std::string> job_token)
+ClientSession::ClientSession(const std::string& socket, message::Role role,
+                             std::optional<std::string> job_token)
     : socket_(absolute(socket_to_connect(socket))) {
   is_own_.as<bool>() = true;
   idle_.reserve(max_idle_channels);
@@ -70,17 +72,17 @@ Session::Session(const std::string& socket, message::Role role, std::optional<st
   idle_.push_back(std::move(channel));
 }
 
-Session::~Session() {
+ClientSession::~ClientSession() {
   // A process that is about to end need not wait: the next daemon will see that it has.
-  const Patience patience{.timeout = greeting_timeout, .waits_for_daemon = lookout_.has_value()};
-  lookout_.reset();
+  const WaitOptions waiting{.timeout = greeting_timeout, .waits_for_daemon = watcher_.has_value()};
+  watcher_.reset();
   try {
-    if (hello_.role != message::Role::observer) (void)ask(message::Goodbye{}, patience);
+    if (hello_.role != message::Role::observer) (void)ask(message::Goodbye{}, waiting);
   } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the daemon sees the page go
   }
 }
 
-std::unique_ptr<Channel> Session::connect(message::Welcome& welcome) {
+std::unique_ptr<Channel> ClientSession::connect(message::Welcome& welcome) {
   const std::scoped_lock one_resumes(connecting_);
   std::unique_ptr<Channel> channel;
   try {
@@ -103,10 +105,10 @@ std::unique_ptr<Channel> Session::connect(message::Welcome& welcome) {
 }
 
 // Other threads go on spending and refunding meanwhile.
-void Session::resume(Channel& channel, const message::Welcome& welcome) {
+void ClientSession::resume(Channel& channel, const message::Welcome& welcome) {
   check_same_indexes(welcome_.devices, welcome.devices);
-  const Patience patience{.timeout = greeting_timeout};
-  const message::Resumed resumed = std::move(*channel.ask(holdings_.begin_epoch(page()), patience));
+  const WaitOptions waiting{.timeout = greeting_timeout};
+  const message::Resumed resumed = std::move(*channel.ask(holdings_.begin_epoch(page()), waiting));
   const Mapping old = page_.exchange(Mapping::shared(channel.take_descriptor(), credit_page_bytes));
   holdings_.carry_over(old.as<CreditPage>(), page());
   channel.tell(message::Ring{});
@@ -117,21 +119,21 @@ void Session::resume(Channel& channel, const message::Welcome& welcome) {
   }
   strays_ += strays.size();
   try {
-    for (; !strays.empty(); strays.pop_back()) (void)channel.ask(message::Close{strays.back()}, patience);
+    for (; !strays.empty(); strays.pop_back()) (void)channel.ask(message::Close{strays.back()}, waiting);
   } catch (const Error&) {
     for (const std::uint64_t handle : strays) holdings_.owe_close(handle);
     throw;
   }
 }
 
-void Session::stay_in_touch() noexcept {
+void ClientSession::stay_in_touch() noexcept {
   try {
-    lookout_.emplace([this] { catch_up(); });
+    watcher_.emplace([this] { catch_up(); });
   } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): then its next call resumes it
   }
 }
 
-void Session::catch_up() noexcept {
+void ClientSession::catch_up() noexcept {
   try {
     if (!drop_dead_channels()) borrow();
     for (const std::uint64_t handle : holdings_.take_owed_closes())
@@ -140,18 +142,18 @@ void Session::catch_up() noexcept {
   }
 }
 
-bool Session::drop_dead_channels() {
+bool ClientSession::drop_dead_channels() {
   const std::scoped_lock lock(mutex_);
   std::erase_if(idle_, [](const auto& channel) { return channel->is_dead(); });
   return !idle_.empty();
 }
 
-void Session::check_not_inherited() const {
+void ClientSession::check_not_inherited() const {
   if (is_inherited())
     throw Error(Cause::forked, "this client belongs to the parent process: connect anew after a fork");
 }
 
-Session::Borrowed Session::borrow() {
+ClientSession::Borrowed ClientSession::borrow() {
   check_not_inherited();
   while (true) {
     std::unique_ptr<Channel> channel;
@@ -166,7 +168,7 @@ Session::Borrowed Session::borrow() {
   return {connect(again).release(), {this}};
 }
 
-void Session::GiveBack::operator()(Channel* channel) const noexcept {
+void ClientSession::GiveBack::operator()(Channel* channel) const noexcept {
   std::unique_ptr<Channel> owned(channel);
   if (owned->is_broken()) session->drop_dead_channels();
   const std::scoped_lock lock(session->mutex_);
@@ -174,7 +176,7 @@ void Session::GiveBack::operator()(Channel* channel) const noexcept {
     session->idle_.push_back(std::move(owned));
 }
 
-std::uint64_t Session::remove(const std::string& name) {
+std::uint64_t ClientSession::remove(const std::string& name) {
   bool is_repeat = false;
   for (Retry retry(outage_);; is_repeat = true) {
     try {
@@ -186,7 +188,7 @@ std::uint64_t Session::remove(const std::string& name) {
   }
 }
 
-void Session::close(std::uint64_t handle) noexcept {
+void ClientSession::close(std::uint64_t handle) noexcept {
   if (is_inherited()) return;
   try {
     holdings_.drop_handle(handle);
@@ -196,23 +198,23 @@ void Session::close(std::uint64_t handle) noexcept {
 }
 
 // No handle is given out twice, so one that is closed again does no harm.
-void Session::send_close(std::uint64_t handle, const Patience& patience) {
+void ClientSession::send_close(std::uint64_t handle, const WaitOptions& waiting) {
   try {
-    (void)ask(message::Close{handle}, patience);
+    (void)ask(message::Close{handle}, waiting);
   } catch (const Error& error) {
     if (error.cause() != Cause::not_found) holdings_.owe_close(handle);
   }
 }
 
-void Session::ring() noexcept {
-  const Discreet discreet;
+void ClientSession::ring() noexcept {
+  const CallGuard guard;
   try {
     borrow()->tell(message::Ring{});
   } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the daemon's rounds find the credit
   }
 }
 
-DeviceSet Session::usable_devices() const {
+DeviceSet ClientSession::usable_devices() const {
   DeviceSet usable = welcome_.job_devices;
   if (usable.empty()) {
     for (const DeviceInfo& device : welcome_.devices) usable.insert(device.index);

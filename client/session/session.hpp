@@ -8,25 +8,26 @@
 #include <mutex>
 
 #include "client/session/holdings.hpp"
-#include "client/session/lookout.hpp"
 #include "client/session/outage.hpp"
+#include "client/session/reconnect_watcher.hpp"
 
 namespace gb {
 
-class Session {
+class ClientSession {
  public:
   struct GiveBack {
-    Session* session;
+    ClientSession* session;
     void operator()(Channel* channel) const noexcept;
   };
   using Borrowed = std::unique_ptr<Channel, GiveBack>;
 
   // An empty `socket` is the default one. The job is the one in the environment, unless one is given.
-  Session(const std::string& socket, message::Role role, std::optional<std::string> job_token = std::nullopt);
-  Session(const Session&) = delete;
-  Session& operator=(const Session&) = delete;
+  ClientSession(const std::string& socket, message::Role role,
+                std::optional<std::string> job_token = std::nullopt);
+  ClientSession(const ClientSession&) = delete;
+  ClientSession& operator=(const ClientSession&) = delete;
   // Returns once the daemon has the session's claims back.
-  ~Session();
+  ~ClientSession();
 
   [[nodiscard]] const std::string& socket() const { return socket_; }
   [[nodiscard]] const message::Welcome& welcome() const { return welcome_; }
@@ -48,7 +49,7 @@ class Session {
   // This does not wait for a daemon that is away.
   Borrowed borrow();
   template <class Request>
-  Verdict<typename Request::Answer> ask(Request request, const Patience& patience = {},
+  Verdict<typename Request::Answer> ask(Request request, const WaitOptions& waiting = {},
                                         Fd* enclosed = nullptr) {
     const std::uint64_t strays_before = strays_;
     for (Retry retry(outage_);;) {
@@ -57,12 +58,12 @@ class Session {
         if constexpr (requires { request.exist_ok; }) {  // the first attempt may have made the buffer
           request.exist_ok = request.exist_ok || strays_ != strays_before;
         }
-        auto verdict = channel->ask(request, patience);
+        auto verdict = channel->ask(request, waiting);
         if (verdict) take_note(channel->epoch, request, *verdict);
         if (verdict && enclosed != nullptr) *enclosed = channel->take_any_descriptor();
         return verdict;
       } catch (const Error& error) {
-        message::count_as_waited(request, retry.pause(error, patience));
+        message::count_as_waited(request, retry.pause(error, waiting));
       }
     }
   }
@@ -92,7 +93,7 @@ class Session {
   void catch_up() noexcept;
   // False if no idle channel is left.
   bool drop_dead_channels();
-  void send_close(std::uint64_t handle, const Patience& patience);
+  void send_close(std::uint64_t handle, const WaitOptions& waiting);
   void ring() noexcept;
 
   template <class Request, class Answer>
@@ -116,7 +117,7 @@ class Session {
   std::mutex connecting_;
   std::mutex mutex_;  // for the idle channels
   std::vector<std::unique_ptr<Channel>> idle_;
-  std::optional<Lookout> lookout_;
+  std::optional<ReconnectWatcher> watcher_;
 };
 
 }  // namespace gb

@@ -9,7 +9,7 @@ constexpr Bytes min_pinned_bytes = 4 * mib;  // below this, pinning would cost m
 // The pieces of one transfer.
 class Pipeline {
  public:
-  Pipeline(Session& session, const message::Claim& buffer, Bytes offset, Bytes size)
+  Pipeline(ClientSession& session, const message::Claim& buffer, Bytes offset, Bytes size)
       : session_(&session), handle_(buffer.handle), offset_(offset), size_(size) {
     if (saturating_add(offset, size) > buffer.size) {
       throw Error(Cause::invalid, std::to_string(size) + " bytes at offset " + std::to_string(offset) +
@@ -77,7 +77,7 @@ class Pipeline {
 
   // The caller cannot be asked for a piece twice, so the window's contents come along.
   void move_to_new_channel() {
-    Session::Borrowed channel = session_->borrow();
+    ClientSession::Borrowed channel = session_->borrow();
     const std::span<std::byte> window = channel->window();
     if (size_ >= min_pinned_bytes) (void)*channel->ask(message::PinWindow{handle_});
     if (window.size() < window_.size()) throw Error(Cause::failed, "the daemon was replaced in mid-transfer");
@@ -89,11 +89,11 @@ class Pipeline {
     }
   }
 
-  Session* session_;
+  ClientSession* session_;
   std::uint64_t handle_;
   Bytes offset_;
   Bytes size_;
-  Session::Borrowed channel_;
+  ClientSession::Borrowed channel_;
   std::span<std::byte> window_;
   bool failed_ = false;
   std::array<Pending, slot_count> pending_{};
@@ -101,7 +101,7 @@ class Pipeline {
 
 }  // namespace
 
-void upload(Session& session, const message::Claim& buffer, Bytes offset, Bytes size,
+void upload(ClientSession& session, const message::Claim& buffer, Bytes offset, Bytes size,
             const PieceHandler& fill) {
   Pipeline pipeline(session, buffer, offset, size);
   for (std::size_t i = 0; i < pipeline.count() + slot_count; ++i) {
@@ -112,7 +112,7 @@ void upload(Session& session, const message::Claim& buffer, Bytes offset, Bytes 
   }
 }
 
-void download(Session& session, const message::Claim& buffer, Bytes offset, Bytes size,
+void download(ClientSession& session, const message::Claim& buffer, Bytes offset, Bytes size,
               const PieceHandler& take) {
   Pipeline pipeline(session, buffer, offset, size);
   for (std::size_t i = 0; i < pipeline.count() + slot_count; ++i) {

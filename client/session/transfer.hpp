@@ -10,9 +10,9 @@ namespace gb {
 using PieceHandler = std::function<void(std::span<std::byte> piece)>;
 
 // Both check the whole range before they move anything.
-void upload(Session& session, const message::Claim& buffer, Bytes offset, Bytes size,
+void upload(ClientSession& session, const message::Claim& buffer, Bytes offset, Bytes size,
             const PieceHandler& fill);
-void download(Session& session, const message::Claim& buffer, Bytes offset, Bytes size,
+void download(ClientSession& session, const message::Claim& buffer, Bytes offset, Bytes size,
               const PieceHandler& take);
 
 }  // namespace gb

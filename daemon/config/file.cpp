@@ -10,7 +10,7 @@
 #include "daemon/config/options.hpp"
 #include "proto/model/error.hpp"
 #include "proto/model/text.hpp"
-#include "proto/wire/handles.hpp"
+#include "proto/system/handles.hpp"
 
 namespace gb {
 namespace {

@@ -9,7 +9,7 @@
 #include "daemon/config/file.hpp"
 #include "proto/model/error.hpp"
 #include "proto/model/text.hpp"
-#include "proto/wire/address.hpp"
+#include "proto/system/environment.hpp"
 
 namespace gb {
 namespace {

@@ -6,7 +6,7 @@
 
 #include "proto/model/error.hpp"
 #include "proto/model/text.hpp"
-#include "proto/wire/names.hpp"
+#include "proto/system/names.hpp"
 
 namespace gb {
 namespace {
@@ -100,15 +100,6 @@ void warn_of_tiny_sizes(Policy& policy) {
 }
 
 }  // namespace
-
-const Section& Policy::user(std::uint32_t uid) const {
-  const auto found = users.find(uid);
-  return found != users.end() ? found->second : settings.every_user;
-}
-
-Bytes Policy::bytes(const std::optional<Size>& size, DeviceIndex device, Bytes otherwise) const {
-  return size ? size->of(devices.at(device).budget) : otherwise;
-}
 
 std::vector<DeviceInfo> choose_devices(const Settings& settings, std::span<const DeviceInfo> all) {
   DeviceSet chosen = default_devices(all);

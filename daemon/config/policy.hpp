@@ -23,9 +23,14 @@ struct Policy {
   std::optional<std::uint32_t> allowed_gid;
   std::vector<std::string> warnings;
 
-  [[nodiscard]] const Section& user(std::uint32_t uid) const;
+  [[nodiscard]] const Section& user(std::uint32_t uid) const {
+    const auto found = users.find(uid);
+    return found != users.end() ? found->second : settings.every_user;
+  }
   // A share is of the device's budget.
-  [[nodiscard]] Bytes bytes(const std::optional<Size>& size, DeviceIndex device, Bytes otherwise) const;
+  [[nodiscard]] Bytes bytes(const std::optional<Size>& size, DeviceIndex device, Bytes otherwise) const {
+    return size ? size->of(devices.at(device).budget) : otherwise;
+  }
 };
 
 // The devices that the settings ask to manage.

@@ -2,9 +2,9 @@
 // which is loaded at run time. This needs no CUDA context.
 #pragma once
 
+#include "kernels/nvidia/cuda.hpp"
 #include "proto/model/device.hpp"
-#include "proto/wire/cuda.hpp"
-#include "proto/wire/handles.hpp"
+#include "proto/system/handles.hpp"
 
 namespace gb {
 

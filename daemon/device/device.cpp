@@ -4,7 +4,7 @@
 #include <zlib.h>
 
 #include "kernels/opencl/identity.hpp"
-#include "proto/wire/copy.hpp"
+#include "proto/system/copy.hpp"
 
 namespace gb {
 namespace {

@@ -7,7 +7,7 @@
 
 #include "daemon/device/meter.hpp"
 #include "proto/model/text.hpp"
-#include "proto/wire/handles.hpp"
+#include "proto/system/handles.hpp"
 
 namespace gb {
 namespace {

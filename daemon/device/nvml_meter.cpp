@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "daemon/device/meter.hpp"
-#include "proto/wire/nvml.hpp"
+#include "kernels/nvidia/nvml.hpp"
 
 namespace gb {
 namespace {

@@ -8,7 +8,7 @@
 #include <list>
 
 #include "kernels/opencl/context.hpp"
-#include "proto/wire/handles.hpp"
+#include "proto/system/handles.hpp"
 
 namespace gb {
 

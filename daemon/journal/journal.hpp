@@ -8,7 +8,7 @@
 #include <unordered_map>
 
 #include "daemon/journal/format.hpp"
-#include "proto/wire/handles.hpp"
+#include "proto/system/handles.hpp"
 
 namespace gb {
 

@@ -13,7 +13,7 @@
 
 #include "proto/model/error.hpp"
 #include "proto/model/text.hpp"
-#include "proto/wire/handles.hpp"
+#include "proto/system/handles.hpp"
 
 namespace gb {
 namespace {

@@ -4,7 +4,7 @@
 #include "daemon/server/requests.hpp"
 #include "proto/model/error.hpp"
 #include "proto/model/text.hpp"
-#include "proto/wire/names.hpp"
+#include "proto/system/names.hpp"
 
 namespace gb {
 

@@ -7,8 +7,8 @@
 
 #include "daemon/journal/journal.hpp"
 #include "daemon/ledger/ledger.hpp"
+#include "proto/system/handles.hpp"
 #include "proto/wire/credit_page.hpp"
-#include "proto/wire/handles.hpp"
 
 namespace gb {
 

@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "proto/wire/handles.hpp"
+#include "proto/system/handles.hpp"
 
 namespace gb {
 

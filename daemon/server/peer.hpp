@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "proto/wire/handles.hpp"
+#include "proto/system/handles.hpp"
 
 namespace gb {
 

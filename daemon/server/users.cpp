@@ -5,7 +5,7 @@
 
 #include "proto/model/error.hpp"
 #include "proto/model/text.hpp"
-#include "proto/wire/names.hpp"
+#include "proto/system/names.hpp"
 
 namespace gb {
 namespace {

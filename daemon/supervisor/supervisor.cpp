@@ -9,7 +9,7 @@
 #include <thread>
 
 #include "proto/model/error.hpp"
-#include "proto/wire/address.hpp"
+#include "proto/system/environment.hpp"
 
 namespace gb {
 namespace {

@@ -7,7 +7,7 @@
 #include <string>
 
 #include "proto/model/quantity.hpp"
-#include "proto/wire/handles.hpp"
+#include "proto/system/handles.hpp"
 
 namespace gb {
 

@@ -10,7 +10,7 @@
 
 #include "kernels/opencl/identity.hpp"
 #include "proto/model/error.hpp"
-#include "proto/wire/handles.hpp"
+#include "proto/system/handles.hpp"
 
 namespace gb::cl {
 

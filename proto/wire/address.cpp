@@ -4,10 +4,10 @@
 #include <unistd.h>
 
 #include <cerrno>
-#include <cstdlib>
 
 #include "proto/model/error.hpp"
 #include "proto/model/text.hpp"
+#include "proto/system/environment.hpp"
 
 namespace gb {
 namespace {
@@ -25,15 +25,6 @@ bool is_missing(const char* path) {
 }
 
 }  // namespace
-
-std::string environment(const char* variable) {
-  const char* value = secure_getenv(variable);
-  return value != nullptr ? value : "";
-}
-
-void disable_hooks() {
-  setenv(disable_variable, "1", 1);  // NOLINT(concurrency-mt-unsafe)
-}
 
 std::string socket_to_connect(const std::string& given) {
   std::string path = given.empty() ? environment(socket_variable) : given;

@@ -42,6 +42,11 @@ class alignas(64) CreditLine {
   // spent, a holder thus knows its whole grant. A daemon that dies between two steps leaves it too high.
   [[nodiscard]] Bytes net_deposits() const { return net_deposits_.load(); }
 
+  // Notes how much of the spent credit is CUDA managed memory, which the driver's figures put down to no
+  // process. A negated amount takes bytes off again.
+  void add_managed(Bytes bytes) { managed_.fetch_add(bytes, std::memory_order_relaxed); }
+  [[nodiscard]] Bytes managed() const { return managed_.load(std::memory_order_relaxed); }
+
   // The daemon's side.
 
   // Empties the line and asks to be rung in one step, so that no refund falls between the two.
@@ -67,6 +72,7 @@ class alignas(64) CreditLine {
   std::atomic<Bytes> lowest_;
   std::atomic<Bytes> ceiling_;
   std::atomic<Bytes> net_deposits_;
+  std::atomic<Bytes> managed_;
 };
 
 // Live allocations by size, for a job that wants a summary. Here it outlives a holder that is killed.

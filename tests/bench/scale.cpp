@@ -98,8 +98,8 @@ class Crowd {
   }
 
   // For each holder, if the work is of a kind that must grow with them.
-  Seconds time(bool grows, const std::function<void(Session&)>& work) const {
-    Session session(daemon.socket(), message::Role::holder);
+  Seconds time(bool grows, const std::function<void(ClientSession&)>& work) const {
+    ClientSession session(daemon.socket(), message::Role::holder);
     return median_of(51, [&] { return time_of([&] { work(session); }); }) / (grows ? size_ : 1);
   }
 
@@ -137,18 +137,19 @@ void rest_of_the_driver() {
 void growth() {
   Crowd usual(100);
   Crowd large(1000);
-  const auto at_both = [&](const std::string& what, bool grows, const std::function<void(Session&)>& work) {
+  const auto at_both = [&](const std::string& what, bool grows,
+                           const std::function<void(ClientSession&)>& work) {
     compare(
         what + (grows ? ", per holder" : "") + ": among 1,000 holders / 100", "about 1x", 9,
         [&] { return large.time(grows, work); }, [&] { return usual.time(grows, work); });
   };
-  at_both("a grant and its release", false, [](Session& session) {
+  at_both("a grant and its release", false, [](ClientSession& session) {
     session.close(session.call(message::Reserve{.demand = {.size = {2 * mib}}}).handle);
   });
-  at_both("what is available", true, [](Session& session) { session.call(message::Available{0}); });
+  at_both("what is available", true, [](ClientSession& session) { session.call(message::Available{0}); });
   at_both("a refusal", true,
-          [](Session& session) { (void)session.ask(message::Reserve{.demand = {.size = {gib}}}); });
-  at_both("a report", true, [](Session& session) { session.call(message::Report{}); });
+          [](ClientSession& session) { (void)session.ask(message::Reserve{.demand = {.size = {gib}}}); });
+  at_both("a report", true, [](ClientSession& session) { session.call(message::Report{}); });
   rest("with 100 holders", usual.daemon);
 
   Crowd nobody(0);

@@ -8,7 +8,7 @@
 #include "kernels/opencl/discovery.hpp"
 #include "kernels/opencl/import.hpp"
 #include "kernels/opencl/kernels.hpp"
-#include "proto/wire/copy.hpp"
+#include "proto/system/copy.hpp"
 #include "tests/bench/bench.hpp"
 
 namespace gb::bench {
@@ -102,7 +102,7 @@ class Transfers {
         client_.create(10 * unit_).value().write_in_place(0, 10 * unit_, [](Bytes, void*, std::size_t) {});
       done = true;
     });
-    Session observer(daemon_.socket(), message::Role::observer);
+    ClientSession observer(daemon_.socket(), message::Role::observer);
     std::vector<Seconds> times;
     do {
       times.push_back(time_of([&] { observer.call(message::Report{}); }));

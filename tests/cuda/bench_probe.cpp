@@ -2,7 +2,7 @@
 // "pairs SIZE COUNT" with the nanoseconds that one allocation and its free took.
 #include <chrono>
 
-#include "proto/wire/cuda.hpp"
+#include "kernels/nvidia/cuda.hpp"
 #include "tests/programs/script.hpp"
 
 namespace cuda = gb::cuda;

@@ -8,7 +8,7 @@
 #endif
 
 #include "client/hooks/cuda/symbols.hpp"
-#include "proto/wire/nvml.hpp"
+#include "kernels/nvidia/nvml.hpp"
 
 namespace gb::hooks::cuda {
 namespace {

@@ -17,8 +17,8 @@
 #include <utility>
 #include <vector>
 
+#include "kernels/nvidia/cuda.hpp"
 #include "proto/model/quantity.hpp"
-#include "proto/wire/cuda.hpp"
 #include "tests/fakes/gpus.hpp"
 
 namespace gb::cuda {

@@ -6,8 +6,8 @@
 #include <atomic>
 #include <thread>
 
-#include "proto/wire/cuda.hpp"
-#include "proto/wire/nvml.hpp"
+#include "kernels/nvidia/cuda.hpp"
+#include "kernels/nvidia/nvml.hpp"
 #include "tests/programs/script.hpp"
 
 // Only their addresses are used; the parameters are whatever is passed.

@@ -1,6 +1,6 @@
 #include <csignal>
 
-#include "proto/wire/address.hpp"
+#include "proto/system/environment.hpp"
 #include "tests/support/lab.hpp"
 
 namespace gb::test {

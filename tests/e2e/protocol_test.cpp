@@ -50,9 +50,9 @@ TEST_F(Protocol, RubbishCostsOnlyItsOwnConnection) {
 
 TEST_F(Protocol, AnUnknownRequestOrABadHandleIsAnErrorAndTheConnectionGoesOn) {
   start_daemon();
-  Session owner(socket(), Role::holder);
+  ClientSession owner(socket(), Role::holder);
   const message::Claim buffer = owner.call(message::Allocate{.demand = {.size = {2 * mib}}});
-  Session session(socket(), Role::holder);
+  ClientSession session(socket(), Role::holder);
   EXPECT_THAT([&] { session.call(message::Bare<999, message::Done>{}); },
               throws(Cause::unsupported, "does not know"));
   EXPECT_THAT([&] { session.call(message::Close{buffer.handle}); },
@@ -88,7 +88,7 @@ TEST_F(Protocol, ScribblingOnTheCreditPageReturnsNoMoreThanWasGranted) {
   start_daemon();
   Child bystander = holder();
   bystander.ask("declare 30M");
-  Session session(socket(), Role::holder);
+  ClientSession session(socket(), Role::holder);
   session.call(message::Spend{.demand = {.size = {10 * mib}}});
   std::memset(static_cast<void*>(&session.page()), 0xff, sizeof(CreditPage));
   EXPECT_EQ(used(), 30 * mib);

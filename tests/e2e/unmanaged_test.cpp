@@ -1,4 +1,4 @@
-#include "proto/wire/address.hpp"
+#include "proto/system/environment.hpp"
 #include "tests/support/lab.hpp"
 
 namespace gb::test {

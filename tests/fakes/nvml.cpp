@@ -1,6 +1,6 @@
 // NVIDIA's management library. What is in use on the first GPU is read from the file in $FAKE_NVML_USE,
 // as lines of "PID MIB"; the second is idle.
-#include "proto/wire/nvml.hpp"
+#include "kernels/nvidia/nvml.hpp"
 
 #include <algorithm>
 #include <cstdio>

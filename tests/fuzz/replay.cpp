@@ -2,7 +2,7 @@
 #include <filesystem>
 #include <iostream>
 
-#include "proto/wire/handles.hpp"
+#include "proto/system/handles.hpp"
 #include "tests/fuzz/targets.hpp"
 
 int main(int argc, char** argv) try {

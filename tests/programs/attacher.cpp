@@ -5,9 +5,9 @@
 #include <filesystem>
 #include <gpubudget/gpubudget.hpp>
 
+#include "kernels/nvidia/cuda.hpp"
 #include "kernels/opencl/context.hpp"
 #include "kernels/opencl/discovery.hpp"
-#include "proto/wire/cuda.hpp"
 #include "tests/programs/script.hpp"
 
 namespace gb::test {

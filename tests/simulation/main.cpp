@@ -8,7 +8,7 @@
 #include <iostream>
 
 #include "proto/model/quantity.hpp"
-#include "proto/wire/address.hpp"
+#include "proto/system/environment.hpp"
 #include "tests/simulation/episode.hpp"
 
 namespace {

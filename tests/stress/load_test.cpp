@@ -148,9 +148,9 @@ std::uint64_t make_mixed_requests(const std::string& socket, const gpubudget::Cl
   if (client.devices().at(0).attachable != 0) (void)buffer.attach().value();
   client.free(name);
 
-  Session launcher(socket, message::Role::launcher);
+  ClientSession launcher(socket, message::Role::launcher);
   const message::JobOpened job = launcher.call(message::OpenJob{.command = name});
-  Session(socket, message::Role::holder, job.token).call(message::Spend{.demand = {.size = {2 * mib}}});
+  ClientSession(socket, message::Role::holder, job.token).call(message::Spend{.demand = {.size = {2 * mib}}});
   launcher.call(message::Summarize{});
   launcher.call(message::Report{});
   return cheap_rounds * 4 + 20;

@@ -5,7 +5,7 @@
 #include <filesystem>
 
 #include "client/session/session.hpp"
-#include "proto/wire/address.hpp"
+#include "proto/system/environment.hpp"
 #include "tests/support/lab.hpp"
 
 namespace gb::test {
@@ -17,7 +17,7 @@ inline std::uint64_t setting(const char* variable, std::uint64_t otherwise) {
 
 inline pb::Snapshot snapshot_of(const std::string& socket) {
   pb::Snapshot snapshot;
-  snapshot.ParseFromString(Session(socket, message::Role::observer).call(message::Report{}).bytes);
+  snapshot.ParseFromString(ClientSession(socket, message::Role::observer).call(message::Report{}).bytes);
   return snapshot;
 }
 

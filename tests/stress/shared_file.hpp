@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "proto/model/error.hpp"
-#include "proto/wire/handles.hpp"
+#include "proto/system/handles.hpp"
 
 namespace gb::test {
 

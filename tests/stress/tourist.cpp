@@ -73,10 +73,10 @@ void spill(const Client& client) {
 
 // What `run` and the hooks ask.
 void launch() {
-  Session launcher("", message::Role::launcher);
+  ClientSession launcher("", message::Role::launcher);
   const message::JobOpened job = launcher.call(message::OpenJob{
       .command = "tour", .limit = Size{4 * mib}, .reserve = message::Demand{.size = {4 * mib}}});
-  Session hooks("", message::Role::holder, job.token);
+  ClientSession hooks("", message::Role::holder, job.token);
   require(!hooks.ask(message::Spend{.demand = {.size = {6 * mib}}}), "a job passed its limit");
   hooks.call(message::Notice{.driver_failed = true});
   require(!launcher.ask(message::Watch{}), "a refusal was not passed on");
@@ -85,7 +85,7 @@ void launch() {
 }
 
 void observe() {
-  Session observer("", message::Role::observer);
+  ClientSession observer("", message::Role::observer);
   require(!observer.call(message::Report{}).bytes.empty(), "a report is empty");
   observer.call(message::Refusals{});
 }

@@ -10,7 +10,7 @@
 #include <string>
 #include <vector>
 
-#include "proto/wire/handles.hpp"
+#include "proto/system/handles.hpp"
 
 namespace gb::test {
 

@@ -2,9 +2,9 @@
 
 #include "client/session/codec.hpp"
 #include "client/session/messages.hpp"
+#include "proto/system/handles.hpp"
 #include "proto/wire/encode.hpp"
 #include "proto/wire/frame.hpp"
-#include "proto/wire/handles.hpp"
 #include "tests/unit/throws.hpp"
 
 namespace gb::test {

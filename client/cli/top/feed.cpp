@@ -55,14 +55,14 @@ void Feed::ask() {
 
 void Feed::hear() {
   try {
-    const Patience patience{.timeout = max_silence};
-    if (!std::exchange(is_greeted_, true)) (void)channel_->receive<message::Welcome>(patience);
+    const WaitOptions waiting{.timeout = max_silence};
+    if (!std::exchange(is_greeted_, true)) (void)channel_->receive<message::Welcome>(waiting);
     readings_.snapshot =
-        parse_report<pb::Snapshot>(channel_->receive<message::Report::Answer>(patience)->bytes);
+        parse_report<pb::Snapshot>(channel_->receive<message::Report::Answer>(waiting)->bytes);
     for (const pb::Snapshot::Device& device : readings_.snapshot.devices())
       record(device.index(), Sample{device.used_bytes(), device.reserved_bytes()});
     readings_.refusals =
-        parse_report<pb::RefusalLog>(channel_->receive<message::Refusals::Answer>(patience)->bytes);
+        parse_report<pb::RefusalLog>(channel_->receive<message::Refusals::Answer>(waiting)->bytes);
     readings_.time_ms =
         std::chrono::floor<milliseconds>(std::chrono::system_clock::now().time_since_epoch()).count();
     readings_.trouble.clear();

@@ -6,7 +6,7 @@
 
 #include "proto/model/error.hpp"
 #include "proto/model/text.hpp"
-#include "proto/wire/address.hpp"
+#include "proto/system/environment.hpp"
 
 #define NCURSES_NOMACROS
 #include <curses.h>

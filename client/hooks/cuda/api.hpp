@@ -3,8 +3,8 @@
 #pragma once
 
 #include "client/hooks/entry.hpp"
+#include "kernels/nvidia/cuda.hpp"
 #include "proto/model/device.hpp"
-#include "proto/wire/cuda.hpp"
 
 namespace gb::hooks::cuda {
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "client/hooks/entry.hpp"
-#include "proto/wire/nvml.hpp"
+#include "kernels/nvidia/nvml.hpp"
 
 namespace gb::hooks::nvml {
 

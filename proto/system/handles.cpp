@@ -1,4 +1,4 @@
-#include "proto/wire/handles.hpp"
+#include "proto/system/handles.hpp"
 
 #include <fcntl.h>
 #include <sys/mman.h>

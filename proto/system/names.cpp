@@ -1,4 +1,4 @@
-#include "proto/wire/names.hpp"
+#include "proto/system/names.hpp"
 
 #include <grp.h>
 #include <pwd.h>

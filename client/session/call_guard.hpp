@@ -8,12 +8,12 @@
 
 namespace gb {
 
-class Discreet {
+class CallGuard {
  public:
-  Discreet() { pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state_); }
-  Discreet(const Discreet&) = delete;
-  Discreet& operator=(const Discreet&) = delete;
-  ~Discreet() {
+  CallGuard() { pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state_); }
+  CallGuard(const CallGuard&) = delete;
+  CallGuard& operator=(const CallGuard&) = delete;
+  ~CallGuard() {
     pthread_setcancelstate(cancel_state_, nullptr);
     errno = errno_;
   }

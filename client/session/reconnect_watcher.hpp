@@ -11,16 +11,16 @@
 
 namespace gb {
 
-class Lookout {
+class ReconnectWatcher {
  public:
   // Throws if there are no threads to be had.
-  explicit Lookout(std::function<void()> look) : look_(std::move(look)) {
+  explicit ReconnectWatcher(std::function<void()> look) : look_(std::move(look)) {
     const SignalsBlocked inherited_by_the_thread;
     thread_ = std::thread([this] { watch(); });
   }
-  Lookout(const Lookout&) = delete;
-  Lookout& operator=(const Lookout&) = delete;
-  ~Lookout() {
+  ReconnectWatcher(const ReconnectWatcher&) = delete;
+  ReconnectWatcher& operator=(const ReconnectWatcher&) = delete;
+  ~ReconnectWatcher() {
     if (const std::scoped_lock lock(mutex_); !std::exchange(dismissed_, true)) changed_.notify_one();
     thread_.join();
   }

@@ -1,4 +1,4 @@
-#include "proto/wire/copy.hpp"
+#include "proto/system/copy.hpp"
 
 #include <algorithm>
 #include <csignal>
