@@ -50,8 +50,15 @@ else()
 endif()
 install(TARGETS gpubudget-hooks LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
 
+# Starting a job
+add_library(gb_launch STATIC launch/environment.cpp launch/job.cpp launch/keeper.cpp launch/private_daemon.cpp)
+target_link_libraries(gb_launch PUBLIC gb_session)
+cmake_path(RELATIVE_PATH CMAKE_INSTALL_FULL_LIBDIR BASE_DIRECTORY ${CMAKE_INSTALL_FULL_BINDIR}
+           OUTPUT_VARIABLE bin_to_lib)
+target_compile_definitions(gb_launch PRIVATE GPUBUDGET_BIN_TO_LIB="${bin_to_lib}")
+
 # The command line
-add_library(gb_layout STATIC cli/table.cpp cli/top/devices.cpp cli/top/line.cpp cli/top/lists.cpp cli/top/view.cpp)
+add_library(gb_layout STATIC cli/render/table.cpp cli/top/devices.cpp cli/top/line.cpp cli/top/lists.cpp cli/top/view.cpp)
 target_link_libraries(gb_layout PUBLIC gb_schema PRIVATE fmt::fmt-header-only)
 
 # Statically where it can be: every command would pay for loading it, `run` too.
@@ -65,15 +72,13 @@ foreach(name ${ncurses_STATIC_LIBRARIES})
 endforeach()
 
 add_executable(gpubudget-cli
-  cli/alloc.cpp cli/demand.cpp cli/devices.cpp cli/doctor.cpp cli/env.cpp cli/free.cpp cli/get.cpp
-  cli/guest.cpp cli/json.cpp cli/kernel_info.cpp cli/main.cpp cli/output_file.cpp cli/private_daemon.cpp
-  cli/process_tree.cpp cli/put.cpp cli/refusals.cpp cli/release.cpp cli/run.cpp cli/status.cpp cli/sum.cpp
-  cli/summary.cpp cli/terminal.cpp cli/top.cpp cli/top/feed.cpp)
-cmake_path(RELATIVE_PATH CMAKE_INSTALL_FULL_LIBDIR BASE_DIRECTORY ${CMAKE_INSTALL_FULL_BINDIR}
-           OUTPUT_VARIABLE bin_to_lib)
-set_source_files_properties(cli/guest.cpp PROPERTIES COMPILE_DEFINITIONS GPUBUDGET_BIN_TO_LIB="${bin_to_lib}")
+  cli/main.cpp cli/top/feed.cpp
+  cli/commands/alloc.cpp cli/commands/buffers.cpp cli/commands/demand.cpp cli/commands/devices.cpp
+  cli/commands/doctor.cpp cli/commands/env.cpp cli/commands/kernel_info.cpp cli/commands/refusals.cpp
+  cli/commands/release.cpp cli/commands/run.cpp cli/commands/status.cpp cli/commands/top.cpp
+  cli/render/json.cpp cli/render/output_file.cpp cli/render/summary.cpp cli/render/terminal.cpp)
 set_target_properties(gpubudget-cli PROPERTIES OUTPUT_NAME gpubudget)
-target_link_libraries(gpubudget-cli PRIVATE gb_session gb_screen gb_opencl CLI11::CLI11 fmt::fmt-header-only
+target_link_libraries(gpubudget-cli PRIVATE gb_launch gb_screen gb_opencl CLI11::CLI11 fmt::fmt-header-only
                                             nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
 if(Protobuf_USE_STATIC_LIBS AND NOT GPUBUDGET_SANITIZE)
   # Most of what `run` adds to a command is the dynamic linker's time.

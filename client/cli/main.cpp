@@ -1,11 +1,13 @@
 #include <CLI/CLI.hpp>
 #include <functional>
+#include <map>
 #include <set>
 
-#include "client/cli/commands.hpp"
-#include "client/cli/terminal.hpp"
+#include "client/cli/commands/commands.hpp"
 #include "proto/model/error.hpp"
 #include "proto/model/text.hpp"
+#include "proto/system/diagnostics.hpp"
+#include "proto/system/usage_error.hpp"
 
 namespace gb::cli {
 namespace {
@@ -22,7 +24,7 @@ class Parser {
     app_.fallthrough();
     app_.require_subcommand(0, 1);
     app_.footer(
-        "Sizes: 512, 4K, 1.5G, 4GiB, 4GB, 25%.  Times: 500ms, 30s, 5m, 2h.  Every size is per device.");
+        "Sizes: 512, 4K, 1.5G, 4GiB, 4GB, 25%.  Times: 500ms, 30s, 5m, 1h30m.  Every size is per device.");
     add_reports();
     add_jobs();
     add_buffers();
@@ -40,7 +42,12 @@ class Parser {
       app_.parse(arguments);
     } catch (const CLI::ParseError& error) {
       if (error.get_exit_code() == 0) return app_.exit(error);
-      throw Error(Cause::invalid, printable(error.what()) + "\n  see gpubudget --help");
+      throw Error(Cause::invalid, explain_usage_error(&app_, error));
+    }
+    // Only now, since the stray word may have been meant as the value of an unknown flag.
+    if (stray_) {
+      throw Error(Cause::invalid, "did not expect " + quote(*stray_) +
+                                      " before --; an optional value needs an equals sign, as in --wait=30s");
     }
     if (app_.get_subcommands().empty()) throw Error(Cause::invalid, "which command?\n" + app_.help());
     return actions_.at(app_.get_subcommands().front())();
@@ -58,17 +65,14 @@ class Parser {
     return at;
   }
 
-  // What follows the options of `run` is its command's, and the parser must not read anything into it.
-  Arguments take_command(Arguments& arguments) const {
+  // Removes and returns the command that follows the options of `run`, whose flags are not ours to parse.
+  Arguments take_command(Arguments& arguments) {
     const auto end = arguments.end();
     const auto verb = skip_options(app_, arguments.begin(), end);
     if (verb == end || *verb != "run") return {};
     const auto first = skip_options(*app_.get_subcommand("run"), verb + 1, end);
     const auto dashes = std::find(first, end, "--");
-    if (dashes != first && dashes != end) {
-      throw Error(Cause::invalid, "did not expect " + quote(*first) +
-                                      " before --; an optional value needs an equals sign, as in --wait=30s");
-    }
+    if (dashes != first && dashes != end) stray_ = *first;
     Arguments command(dashes != end ? dashes + 1 : first, end);
     arguments.erase(first, end);
     return command;
@@ -197,6 +201,7 @@ class Parser {
   std::string file_;
   std::string interval_ = "1s";
   std::set<std::string> optional_values_;
+  Text stray_;  // a word between the options of `run` and its --
   ReportOptions report_;
   AllocOptions alloc_;
   RunOptions run_;
@@ -213,6 +218,10 @@ int main(int argc, char** argv) {
     if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) gb::throw_errno("cannot write the output");
     return code;
   } catch (const std::exception& error) {
-    return gb::cli::report(error);
+    gb::say(error.what());
+    if (gb::cause_of(error) == gb::Cause::no_daemon)
+      (void)std::fputs(
+          "  start gpubudgetd, or name its socket with --socket; `run --standalone` needs none\n", stderr);
+    return gb::exit_code::of(gb::cause_of(error));
   }
 }

@@ -33,9 +33,7 @@ gpubudget_status fail(const std::exception& error) noexcept {
   } catch (const std::bad_alloc&) {
     last().message.clear();
   }
-  const auto* ours = dynamic_cast<const Error*>(&error);
-  return ours != nullptr && ours->cause() <= Cause::lost ? static_cast<gpubudget_status>(ours->cause())
-                                                         : GPUBUDGET_FAILED;
+  return cause_of(error) <= Cause::lost ? static_cast<gpubudget_status>(cause_of(error)) : GPUBUDGET_FAILED;
 }
 
 ClientSession& session_of(const std::shared_ptr<ClientSession>& session) {

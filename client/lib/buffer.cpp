@@ -28,6 +28,7 @@ message::Allocate allocation_of(const gpubudget_buffer_options* given) {
   return allocate;
 }
 
+// `move` is upload or download.
 gpubudget_status in_place(decltype(upload) move, gpubudget_buffer* buffer, Bytes offset, Bytes size,
                           gpubudget_piece_handler handler, void* context) {
   return guarded([&] {
@@ -38,6 +39,23 @@ gpubudget_status in_place(decltype(upload) move, gpubudget_buffer* buffer, Bytes
         throw Error(Cause::failed, "the handler stopped the transfer");
       at += piece.size();
     });
+  });
+}
+
+// Uploads from const bytes, and downloads into the others.
+template <class Byte>
+gpubudget_status copy(gpubudget_buffer* buffer, Bytes offset, Byte* next, Bytes size) {
+  return guarded([&] {
+    ClientSession& session = session_of(required(buffer, "buffer").session);
+    if (size != 0) required(next, "data");
+    (std::is_const_v<Byte> ? upload : download)(session, buffer->claim, offset, size,
+                                                [&](std::span<std::byte> piece) {
+                                                  if constexpr (std::is_const_v<Byte>)
+                                                    copy_in_parallel({next, piece.size()}, piece.data());
+                                                  if constexpr (!std::is_const_v<Byte>)
+                                                    copy_in_parallel(piece, next);
+                                                  next += piece.size();
+                                                });
   });
 }
 
@@ -88,27 +106,11 @@ int32_t gpubudget_buffer_device(const gpubudget_buffer* buffer) {
 
 gpubudget_status gpubudget_buffer_write(gpubudget_buffer* buffer, uint64_t offset, const void* data,
                                         size_t size) {
-  return guarded([&] {
-    ClientSession& session = session_of(required(buffer, "buffer").session);
-    const auto* next = static_cast<const std::byte*>(data);
-    if (size != 0) required(next, "data");
-    upload(session, buffer->claim, offset, size, [&](std::span<std::byte> piece) {
-      copy_in_parallel({next, piece.size()}, piece.data());
-      next += piece.size();
-    });
-  });
+  return copy(buffer, offset, static_cast<const std::byte*>(data), size);
 }
 
 gpubudget_status gpubudget_buffer_read(gpubudget_buffer* buffer, uint64_t offset, void* data, size_t size) {
-  return guarded([&] {
-    ClientSession& session = session_of(required(buffer, "buffer").session);
-    auto* next = static_cast<std::byte*>(data);
-    if (size != 0) required(next, "data");
-    download(session, buffer->claim, offset, size, [&](std::span<std::byte> piece) {
-      copy_in_parallel(piece, next);
-      next += piece.size();
-    });
-  });
+  return copy(buffer, offset, static_cast<std::byte*>(data), size);
 }
 
 gpubudget_status gpubudget_buffer_write_in_place(gpubudget_buffer* buffer, uint64_t offset, uint64_t size,

@@ -1,9 +1,16 @@
 // One blocking connection to the daemon, for one thread at a time. It raises no SIGPIPE, and it never
 // touches a descriptor that the program has closed and reused behind its back.
+//
+// No call blocks for ever on a daemon that is stopped or hung. A request may rightly take any time, so when
+// the daemon has been silent for a few seconds the channel sends a probe: a request with no body, which every
+// daemon answers at once with "unsupported". Only if nothing at all arrives in `WaitOptions::timeout` does
+// the call throw Unanswered. The socket's own time-outs wake the caller, so a prompt answer costs no extra
+// call.
 #pragma once
 
 #include <sys/types.h>
 
+#include <chrono>
 #include <functional>
 
 #include "client/session/codec.hpp"
@@ -13,12 +20,28 @@
 
 namespace gb {
 
+inline Millis steady_millis() {
+  const auto now = std::chrono::steady_clock::now().time_since_epoch();
+  return std::chrono::duration_cast<std::chrono::milliseconds>(now).count();
+}
+
+// How long a daemon may be silent, probes included, before a call gives up on it.
+constexpr Millis max_silence = 10'000;
+
+// The daemon has not hung up, but has sent nothing for this long. It may yet carry out the request.
+class Unanswered : public Error {
+ public:
+  explicit Unanswered(Millis silence)
+      : Error(Cause::no_daemon, "the daemon does not answer: it has been silent for " + format_time(silence) +
+                                    " (is it stopped?)") {}
+};
+
 // How to spend the time until an answer comes.
 struct WaitOptions {
   int cancel_fd = -1;  // the wait is called off when this becomes readable
   std::function<void(const message::Queued&)> on_queued;
-  Millis timeout = forever;      // for a daemon that does not answer at all
-  bool waits_for_daemon = true;  // for one that is away
+  Millis timeout = max_silence;  // for a daemon that sends nothing at all
+  bool waits_for_daemon = true;  // whether to wait for a new daemon if this one has gone
 };
 
 // Throws if a descriptor that the daemon sent was dropped on the way.
@@ -71,7 +94,10 @@ class Channel {
   Fd take_any_descriptor() { return std::move(received_); }
   [[nodiscard]] int socket() const { return socket_.get(); }
   [[nodiscard]] bool is_broken() const { return broken_; }
-  [[nodiscard]] bool is_settled() const { return !broken_ && sent_ == answered_; }
+  // Whether a call has thrown Unanswered.
+  [[nodiscard]] bool is_overdue() const { return overdue_; }
+  // Whether every request has had its answer, so that the next caller can use the connection.
+  [[nodiscard]] bool is_reusable() const { return !broken_ && !probing_ && sent_ == answered_; }
   // False once the program has closed the descriptor.
   [[nodiscard]] bool is_ours() const;
   // That, or the daemon has hung up.
@@ -79,16 +105,17 @@ class Channel {
   // The connection's transfer window; it is opened at the first call.
   std::span<std::byte> window();
 
-  std::uint64_t epoch = 0;  // the session's, when this was connected
+  // These are the session's notes about the connection.
+  std::uint64_t epoch = 0;   // in which it was made; see holdings.hpp
+  bool can_reclaim = false;  // whether its daemon has the capability "reclaim"
+  Bytes spend_bytes = 0;     // what its last Spend asked for
 
  private:
   template <class Request>
   void send_with_id(const Request& request, std::uint64_t id) {
-    std::string frame(frame_header_bytes, '\0');
-    protozero::pbf_writer writer(frame);
-    writer.add_uint64(1, id);
+    protozero::pbf_writer writer = begin_frame(id);
     codec::put(writer, Request::tag, request);
-    write(frame);
+    write_frame();
   }
 
   template <class T>
@@ -98,13 +125,16 @@ class Channel {
     return value;
   }
 
-  void write(std::string& frame);
+  protozero::pbf_writer begin_frame(std::uint64_t id);
+  void write_frame();
   protozero::pbf_reader next_answer(const WaitOptions& waiting);
   void read_more(int& cancel_fd, Millis timeout);
+  bool try_read();
   [[noreturn]] void lose(const std::string& why);
 
   Fd socket_;
   ino_t inode_ = 0;
+  std::string frame_;  // kept between requests, so that sending allocates nothing
   FrameDecoder decoder_{max_reply_bytes};
   Fd received_;
   Mapping window_;
@@ -112,6 +142,8 @@ class Channel {
   std::uint64_t answered_ = 0;
   std::uint64_t last_answered_ = 0;
   bool broken_ = false;
+  bool probing_ = false;  // a probe has not been answered yet
+  bool overdue_ = false;
 };
 
 }  // namespace gb

@@ -31,14 +31,27 @@ auto fields(Is<Refusal> auto& m) {
   return std::tie(m.reason, m.limit, m.owner, m.device, m.device_name, m.reservation, m.wanted_bytes,
                   m.limit_bytes, m.available_bytes, m.holders, m.others_bytes, m.spill);
 }
+auto fields(Is<CostRule> auto& m) {
+  return std::tie(m.granule_bytes, m.packed_bytes);
+}
 auto fields(Is<DeviceInfo> auto& m) {
   return std::tie(m.index, m.name, m.platform, m.type, m.uuid, m.pci_address, m.position, m.twin, m.vendor_id,
-                  m.global_bytes, m.max_alloc_bytes, m.attachable);
+                  m.global_bytes, m.max_alloc_bytes, m.attachable, m.cost_rule);
 }
 
 template <class T>
 concept Scalar = std::is_integral_v<T> || std::is_enum_v<T>;
 
+// Whether a member may be left out of its message, as proto3 does with zeros. A nested message never is.
+template <class T>
+bool is_unset(const T& value) {
+  if constexpr (Scalar<T>) return value == T{};
+  if constexpr (requires { value.has_value(); }) return !value.has_value();
+  if constexpr (requires { value.empty(); }) return value.empty();
+  return false;
+}
+
+// Appends a field. It allocates nothing, if the writer's buffer has room.
 template <class T>
 void put(protozero::pbf_writer& writer, std::uint32_t number, const T& value) {
   if constexpr (Scalar<T>) {
@@ -52,15 +65,14 @@ void put(protozero::pbf_writer& writer, std::uint32_t number, const T& value) {
   } else if constexpr (requires { value.front(); }) {
     for (const auto& element : value) put(writer, number, element);
   } else {
-    std::string bytes;  // not a nested writer, which leaves an empty message out
-    protozero::pbf_writer nested(bytes);
-    std::apply(
-        [&](const auto&... member) {
-          [[maybe_unused]] std::uint32_t next = 1;
-          (put(nested, next++, member), ...);
-        },
-        fields(value));
-    writer.add_message(number, bytes);
+    const auto put_members = [&](const auto&... member) {
+      // A nested writer would leave an empty message out altogether.
+      if ((is_unset(member) && ...)) return writer.add_message(number, "", 0);
+      protozero::pbf_writer nested(writer, number);
+      [[maybe_unused]] std::uint32_t next = 0;
+      ((++next, is_unset(member) ? void() : put(nested, next, member)), ...);
+    };
+    std::apply(put_members, fields(value));
   }
 }
 
@@ -82,6 +94,8 @@ void get(protozero::pbf_reader& reader, T& value) {
     value = reader.get_bytes();
   } else if constexpr (requires { value.emplace_back(); }) {
     get(reader, value.emplace_back());
+  } else if constexpr (requires { value.has_value(); }) {
+    get(reader, value.emplace());
   } else {
     expect(reader, protozero::pbf_wire_type::length_delimited);
     for (protozero::pbf_reader nested = reader.get_message(); nested.next();) {

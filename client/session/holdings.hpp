@@ -1,11 +1,14 @@
-// What a session holds by its own count, which it tells a new daemon. The journal may have more: a grant
-// whose reply was lost. So that both sides agree, a reply counts only if no resuming has begun since its
-// connection was made; each resuming starts a new epoch.
+// The client's own record of its credit and handles, which it reports to a new daemon when it resumes.
+//
+// The daemon's journal may have more: a grant whose reply was lost in the crash. The new daemon keeps only
+// what the client reports, so a reply that the client reads after it has made its report is for a grant that
+// no longer exists. Epochs catch this. Each report starts a new epoch, each connection remembers the epoch in
+// which it was made, and a reply from an earlier epoch is rejected, so that its request is repeated.
 #pragma once
 
 #include <array>
+#include <map>
 #include <mutex>
-#include <set>
 
 #include "client/session/messages.hpp"
 #include "proto/wire/credit_page.hpp"
@@ -14,6 +17,9 @@ namespace gb {
 
 class Holdings {
  public:
+  // A Resume must fit in one request. Reservations beyond these rely on the journal alone.
+  static constexpr std::size_t max_resumed_reservations = 512;
+
   [[nodiscard]] std::uint64_t epoch() const { return epoch_; }
 
   // These throw Cause::no_daemon for a reply from an earlier epoch, and the request must be repeated.
@@ -21,16 +27,16 @@ class Holdings {
     const auto lock = lock_in(epoch);
     credit_.at(device) += cost;
   }
-  void add_handle(std::uint64_t epoch, std::uint64_t handle) {
+  void add_claim(std::uint64_t epoch, const message::Claim& claim, bool is_reservation) {
     const auto lock = lock_in(epoch);
-    handles_.insert(handle);
+    claims_[claim.handle] = is_reservation ? std::optional(claim) : std::nullopt;
   }
 
   void drop_handle(std::uint64_t handle) {
     const std::scoped_lock lock(mutex_);
-    handles_.erase(handle);
+    claims_.erase(handle);
   }
-  // For one that is dropped, when the daemon could not be told.
+  // Remembers to close a handle later, because the daemon cannot be told now.
   void owe_close(std::uint64_t handle) {
     const std::scoped_lock lock(mutex_);
     owed_closes_.push_back(handle);
@@ -41,7 +47,7 @@ class Holdings {
   }
   [[nodiscard]] bool has_handle(std::uint64_t handle) {
     const std::scoped_lock lock(mutex_);
-    return handles_.contains(handle);
+    return claims_.contains(handle);
   }
 
   message::Resume begin_epoch(const CreditPage& page) {
@@ -50,18 +56,23 @@ class Holdings {
     message::Resume resume;
     for (DeviceIndex device = 0; device < max_devices; ++device) {
       if (const Bytes bytes = credit_.at(device) + page.lines.at(device).net_deposits(); bytes != 0)
-        resume.value.push_back({device, bytes});
+        resume.holdings.push_back({device, bytes});
+    }
+    for (const auto& [handle, reservation] : claims_) {
+      if (reservation && resume.reservations.size() < max_resumed_reservations)
+        resume.reservations.push_back(*reservation);
     }
     return resume;
   }
 
-  // Once no thread can reach the old page. The new daemon has counted all as spent, so what is not is a
-  // refund.
+  // Moves the old page's contents to the new one, once no thread can reach the old. The new daemon has
+  // counted the whole grant as spent, so the unspent part goes in as a refund.
   void carry_over(const CreditPage& old, CreditPage& page) {
     const std::scoped_lock lock(mutex_);
     for (DeviceIndex device = 0; device < max_devices; ++device) {
       credit_.at(device) += old.lines.at(device).net_deposits();
       (void)page.lines.at(device).refund(old.lines.at(device).unspent());
+      page.lines.at(device).add_managed(old.lines.at(device).managed());
     }
     page.tally.add(old.tally);
   }
@@ -76,7 +87,8 @@ class Holdings {
   std::mutex mutex_;
   std::atomic<std::uint64_t> epoch_ = 0;
   std::array<Bytes, max_devices> credit_{};  // all but the page's net deposits
-  std::set<std::uint64_t> handles_;
+  std::map<std::uint64_t, std::optional<message::Claim>>
+      claims_;  // by handle, with the grant for a reservation
   std::vector<std::uint64_t> owed_closes_;
 };
 

@@ -1,5 +1,6 @@
 // The messages of proto/wire/gpubudget.proto, which says what their fields mean. A request's `tag` is its
-// field in Request, and an answer's is its field in Reply.
+// field in Request, and an answer's is its field in Reply. tests/unit/codec_test.cpp checks each of them
+// against libprotobuf, and fails until a new message or field has a case there.
 #pragma once
 
 #include <optional>
@@ -166,7 +167,15 @@ struct Open : Request<10, Claim> {
   static auto fields(auto& m) { return std::tie(m.name, m.wait); }
 };
 
-using Remove = WithOne<11, Number, std::string>;
+struct Remove {
+  static constexpr std::uint32_t tag = 11;
+  using Answer = Number;
+  std::string name;
+  Millis wait = 0;
+  bool progress = false;
+  static auto fields(auto& m) { return std::tie(m.name, m.wait, m.progress); }
+};
+
 using Close = WithOne<12, Done, std::uint64_t>;
 using OpenWindow = Bare<13, Number>;
 
@@ -187,7 +196,8 @@ struct OpenJob : Request<16, JobOpened> {
   std::optional<Demand> reserve;
   Millis wait = 0;
   bool tally = false;
-  static auto fields(auto& m) { return std::tie(m.command, m.limit, m.reserve, m.wait, m.tally); }
+  std::string token;
+  static auto fields(auto& m) { return std::tie(m.command, m.limit, m.reserve, m.wait, m.tally, m.token); }
 };
 
 using Watch = Bare<17, Done>;
@@ -210,22 +220,20 @@ struct Holding {
   Bytes bytes = 0;
   static auto fields(auto& m) { return std::tie(m.device, m.bytes); }
 };
-using Resume = WithOne<25, Resumed, std::vector<Holding>>;
 
-// A request that is repeated does not start its wait anew.
+struct Resume : Request<25, Resumed> {
+  std::vector<Holding> holdings;
+  std::vector<Claim> reservations;
+  static auto fields(auto& m) { return std::tie(m.holdings, m.reservations); }
+};
+
+// The field that says how long the daemon may keep a request waiting. Null if it has none.
 template <class Request>
-void count_as_waited(Request& request, Millis time) {
-  // Never 0, so that the answer is a time-out.
-  const auto shorten = [&](Millis& wait) {
-    wait -= wait != forever && wait != 0 ? std::min(time, wait - 1) : 0;
-  };
-  if constexpr (requires { request.demand; }) {
-    shorten(request.demand.wait);
-  } else if constexpr (std::is_same_v<Request, OpenJob>) {
-    if (request.reserve) shorten(request.reserve->wait);
-  } else if constexpr (std::is_same_v<Request, Open>) {
-    shorten(request.wait);
-  }
+Millis* wait_of(Request& request) {
+  if constexpr (requires { request.demand; }) return &request.demand.wait;
+  if constexpr (std::is_same_v<Request, OpenJob>) return request.reserve ? &request.reserve->wait : nullptr;
+  if constexpr (std::is_same_v<Request, Open>) return &request.wait;
+  return nullptr;
 }
 
 }  // namespace gb::message

@@ -1,27 +1,22 @@
-// Waiting for a daemon that has gone. The time allowed is the session's and not each call's, so that a
-// program does not wait it out again and again.
+// Waiting for a daemon that has gone away. The time allowed is counted for the whole session and not for each
+// call, so that a program does not wait it out again and again.
 #pragma once
 
 #include <poll.h>
 
 #include <atomic>
-#include <chrono>
 
 #include "client/session/channel.hpp"
 
 namespace gb {
 
-inline Millis steady_millis() {
-  const auto now = std::chrono::steady_clock::now().time_since_epoch();
-  return std::chrono::duration_cast<std::chrono::milliseconds>(now).count();
-}
-
 class Outage {
  public:
   void allow(Millis time) { allowed_ = time; }
-  void note_absence() {
+  [[nodiscard]] Millis allowed() const { return allowed_; }
+  void note_absence(Millis since = steady_millis()) {
     Millis none = forever;
-    began_.compare_exchange_strong(none, steady_millis());
+    began_.compare_exchange_strong(none, since);
   }
   void note_presence() {
     began_ = forever;
@@ -38,21 +33,22 @@ class Outage {
   std::atomic<Millis> began_ = forever;
 };
 
-// One call's attempts.
+// Decides whether one call, having lost the daemon, tries again.
 class Retry {
  public:
   explicit Retry(const Outage& outage) : outage_(&outage) {}
 
-  // In a handler. Rethrows, unless another attempt is due; then returns how long the last one took.
+  // Call it while handling `error`. It rethrows if the call should fail. Otherwise it pauses, and returns how
+  // long the last attempt took.
   Millis pause(const Error& error, const WaitOptions& waiting = {}) {
-    if (error.cause() != Cause::no_daemon) throw;
+    // A daemon that does not answer still has the request, and would carry out a repeat as well.
+    if (error.cause() != Cause::no_daemon || dynamic_cast<const Unanswered*>(&error) != nullptr) throw;
     const Millis began = attempt_began_;
     if (outage_->is_on()) {
       pollfd cancel{.fd = waiting.cancel_fd, .events = POLLIN};
       if (!waiting.waits_for_daemon || outage_->is_too_long() || poll(&cancel, 1, pause_ms_) > 0) throw;
       pause_ms_ = std::min(2 * pause_ms_, max_pause_ms);
-    } else if (const Millis took = steady_millis() - began;
-               took >= waiting.timeout || (took < quick_ms && is_one_loss_too_many())) {
+    } else if (steady_millis() - began < quick_ms && is_one_loss_too_many()) {
       throw;
     }
     attempt_began_ = steady_millis();
@@ -61,11 +57,11 @@ class Retry {
 
  private:
   static constexpr int max_pause_ms = 100;
-  // A request that takes each daemon down with it must not be repeated for ever.
+  // A request that crashes each new daemon must not be repeated for ever.
   static constexpr Millis quick_ms = 1000;
   static constexpr int max_quick_losses = 4;
 
-  // One death breaks every connection in the pool, and counts once.
+  // A daemon's death breaks every connection in the pool, and must count as one loss.
   bool is_one_loss_too_many() {
     const std::uint64_t sightings = outage_->sightings();
     return std::exchange(sightings_counted_, sightings) != sightings && ++quick_losses_ > max_quick_losses;

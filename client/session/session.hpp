@@ -1,9 +1,16 @@
-// A process's standing with the daemon: its credit page, and a pool of connections. Any thread may call
+// A process's session with the daemon: its credit page, and a pool of connections. Any thread may call
 // anything. Each call has a connection to itself, so one that waits for memory holds no other up.
-// A call that loses the daemon waits for the next one, resumes the session there, and is repeated.
+//
+// If the daemon hangs up, a call waits for the next daemon, resumes the session there, and is repeated.
+//
+// If the daemon is there but silent (stopped, or hung), a call fails with Unanswered and is not repeated. Its
+// connection is kept as "overdue". While that stays silent, later calls fail almost at once; and if a grant
+// arrives on it after all, the session gives the grant back.
+//
 // A forked child must leave its parent's session alone, and not even destroy it.
 #pragma once
 
+#include <algorithm>
 #include <memory>
 #include <mutex>
 
@@ -41,29 +48,38 @@ class ClientSession {
   // left.
   [[nodiscard]] DeviceSet usable_devices() const;
 
-  // For a process that may go a long time without a call: until it has resumed, a new daemon counts all its
-  // credit as spent and hears of no free.
+  // Starts a thread that reconnects after a restart, for a process that may go a long time without a call.
+  // Until the session has resumed, a new daemon counts all its credit as spent and hears of no free.
   void stay_in_touch() noexcept;
   [[nodiscard]] const Outage& outage() const { return outage_; }
 
   // This does not wait for a daemon that is away.
   Borrowed borrow();
   template <class Request>
-  Verdict<typename Request::Answer> ask(Request request, const WaitOptions& waiting = {},
-                                        Fd* enclosed = nullptr) {
+  Verdict<typename Request::Answer> ask(Request request, WaitOptions waiting = {}, Fd* enclosed = nullptr) {
     const std::uint64_t strays_before = strays_;
+    Millis* const wait = message::wait_of(request);
+    // One that is prepared to wait keeps its place through a silence for as long as it would through a
+    // restart.
+    if (wait != nullptr) waiting.timeout = std::max(waiting.timeout, std::min(*wait, outage_.allowed()));
     for (Retry retry(outage_);;) {
       try {
         const Borrowed channel = borrow();
         if constexpr (requires { request.exist_ok; }) {  // the first attempt may have made the buffer
           request.exist_ok = request.exist_ok || strays_ != strays_before;
         }
+        if constexpr (std::is_same_v<Request, message::Spend>)
+          channel->spend_bytes = request.demand.size.bytes;
         auto verdict = channel->ask(request, waiting);
-        if (verdict) take_note(channel->epoch, request, *verdict);
+        if constexpr (std::is_same_v<typename Request::Answer, message::Claim>) {
+          if (verdict) record_grant(*channel, *verdict, Request::tag);
+        }
         if (verdict && enclosed != nullptr) *enclosed = channel->take_any_descriptor();
         return verdict;
       } catch (const Error& error) {
-        message::count_as_waited(request, retry.pause(error, waiting));
+        // A repeat waits only for the rest of the time. That is never 0, so that its refusal is a time-out.
+        const Millis took = retry.pause(error, waiting);
+        if (wait != nullptr && *wait != forever && *wait != 0) *wait -= std::min(took, *wait - 1);
       }
     }
   }
@@ -73,7 +89,7 @@ class ClientSession {
     return std::move(*ask(request));
   }
 
-  // Returns the pid of a process that still has it, or 0.
+  // Frees a named buffer. Returns the pid of a process that still has it open, or 0.
   std::uint64_t remove(const std::string& name);
   // It does not wait for a daemon that is away, which learns of it later.
   void close(std::uint64_t handle) noexcept;
@@ -93,17 +109,10 @@ class ClientSession {
   void catch_up() noexcept;
   // False if no idle channel is left.
   bool drop_dead_channels();
-  void send_close(std::uint64_t handle, const WaitOptions& waiting);
+  void send_close(std::uint64_t handle);
   void ring() noexcept;
-
-  template <class Request, class Answer>
-  void take_note(std::uint64_t epoch, const Request& request, const Answer& answer) {
-    if constexpr (std::is_same_v<Request, message::Spend>) {
-      holdings_.add_spent(epoch, answer.device, device(answer.device)->cost(request.demand.size.bytes));
-    } else if constexpr (std::is_same_v<Answer, message::Claim>) {
-      holdings_.add_handle(epoch, answer.handle);
-    }
-  }
+  void record_grant(const Channel& channel, const message::Claim& claim, std::uint32_t request_tag);
+  void collect_overdue_answers();
 
   std::string socket_;
   message::Hello hello_;
@@ -113,10 +122,14 @@ class ClientSession {
   Mapping is_own_ = Mapping::wiped_on_fork(1);
   Holdings holdings_;
   Outage outage_;
-  std::atomic<std::uint64_t> strays_ = 0;  // handles that a daemon had, and this side never heard of
+  std::atomic<std::uint64_t> strays_ = 0;  // counts handles whose granting reply was lost in a restart
+  std::atomic<std::uint64_t> silent_greetings_ = 0;
   std::mutex connecting_;
   std::mutex mutex_;  // for the idle channels
   std::vector<std::unique_ptr<Channel>> idle_;
+  std::mutex overdue_mutex_;
+  std::vector<std::unique_ptr<Channel>> overdue_;
+  std::atomic<bool> has_overdue_ = false;
   std::optional<ReconnectWatcher> watcher_;
 };
 

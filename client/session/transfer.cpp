@@ -15,12 +15,12 @@ class Pipeline {
       throw Error(Cause::invalid, std::to_string(size) + " bytes at offset " + std::to_string(offset) +
                                       " do not fit in a buffer of " + std::to_string(buffer.size) + " bytes");
     }
-    persist([] {});
+    with_retries([] {});
   }
 
   Pipeline(const Pipeline&) = delete;
   Pipeline& operator=(const Pipeline&) = delete;
-  // If the caller gave up, what was started must still not land after it has been told so.
+  // If the caller's handler threw, waits for the pieces in flight, so that none lands after the call returns.
   ~Pipeline() {
     try {
       for (std::size_t slot = 0; slot < slot_count && !failed_; ++slot) finish(slot);
@@ -45,7 +45,7 @@ class Pipeline {
   }
   void finish(std::size_t index) {
     failed_ = true;  // until the answers prove otherwise
-    persist([&] {
+    with_retries([&] {
       while (pending_.at(index % slot_count).id != 0) {
         (void)*channel_->receive<message::Done>();
         for (Pending& pending : pending_) {
@@ -64,7 +64,7 @@ class Pipeline {
 
   [[nodiscard]] Bytes slot_bytes() const { return window_.size() / slot_count; }
 
-  void persist(const std::function<void()>& step) {
+  void with_retries(const std::function<void()>& step) {
     for (Retry retry(session_->outage());;) {
       try {
         if (!channel_ || channel_->is_broken()) move_to_new_channel();
@@ -75,7 +75,8 @@ class Pipeline {
     }
   }
 
-  // The caller cannot be asked for a piece twice, so the window's contents come along.
+  // Connects again and repeats the pieces in flight. The caller cannot be asked for a piece twice, so the old
+  // window's contents are copied into the new one.
   void move_to_new_channel() {
     ClientSession::Borrowed channel = session_->borrow();
     const std::span<std::byte> window = channel->window();

@@ -5,7 +5,6 @@
 
 #include <algorithm>
 #include <functional>
-#include <numeric>
 
 #include "daemon/config/options.hpp"
 #include "proto/model/error.hpp"
@@ -15,17 +14,36 @@
 namespace gb {
 namespace {
 
-std::size_t edit_distance(std::string_view a, std::string_view b) {
-  std::vector<std::size_t> row(b.size() + 1);
-  std::iota(row.begin(), row.end(), 0);
-  for (const char c : a) {
-    std::size_t diagonal = row[0]++;
-    for (std::size_t j = 1; j <= b.size(); ++j) {
-      diagonal =
-          std::exchange(row[j], std::min({row[j] + 1, row[j - 1] + 1, diagonal + (c == b[j - 1] ? 0 : 1)}));
-    }
+// The position of the last quote of the TOML string that begins at `at`.
+std::size_t end_of_string(std::string_view text, std::size_t at) {
+  const char mark = text[at];
+  const std::string triple(3, mark);
+  const std::string delimiter = text.substr(at, 3) == triple ? triple : triple.substr(2);
+  for (at += delimiter.size(); at < text.size() && !text.substr(at).starts_with(delimiter);)
+    at += mark == '"' && text[at] == '\\' ? 2 : 1;
+  // A multi-line string's own last characters may be quotes too.
+  return delimiter == triple ? std::min(text.find_first_not_of(mark, at), text.size()) - 1 : at;
+}
+
+// toml++ recurses once for each level of a document, and does not limit the levels that dotted keys and table
+// headers make. A deep enough one overflows the stack, so the text is checked before the library sees it.
+void check_nesting(std::string_view text, const std::string& path) {
+  std::size_t brackets = 0;
+  std::size_t key_parts = 1;
+  for (std::size_t at = 0; at < text.size(); ++at) {
+    const char c = text[at];
+    if (c == '"' || c == '\'') at = end_of_string(text, at);
+    if (c == '#') at = std::min(text.find('\n', at), text.size()) - 1;
+    if (c == '[' || c == '{') ++brackets;
+    if (c == ']' || c == '}') brackets = saturating_sub(brackets, 1);
+    if (c == '.') ++key_parts;
+    if (c == '=' || c == ',' || c == '\n') key_parts = 1;
+    if (std::max(brackets, key_parts) <= max_config_nesting) continue;
+    throw Error(
+        Cause::bad_config,
+        fmt::format("{}:{}: keys, tables and arrays are nested too deeply: the limit is {} levels",
+                    printable(path), 1 + std::ranges::count(text.substr(0, at), '\n'), max_config_nesting));
   }
-  return row.back();
 }
 
 std::string with_underscores(std::string_view key) {
@@ -37,6 +55,7 @@ std::string with_underscores(std::string_view key) {
 struct Key {
   std::string name;
   std::function<void(const toml::node&)> read;
+  bool is_size = false;
 };
 
 std::string advice_for(const std::string& unknown, const std::vector<Key>& keys) {
@@ -61,7 +80,8 @@ class Reader {
     for (const DaemonOption& option : daemon_options()) {
       if (option.repeats) continue;
       keys.push_back({with_underscores(option.flag),
-                      [&](const toml::node& node) { option.set(settings_, text_of(node)); }});
+                      [&](const toml::node& node) { option.set(settings_, text_of(node)); },
+                      option.is_size()});
     }
     // TOML cannot have both `device = ...` and [device.X], so the list has a second name.
     keys.push_back({"devices", [&](const toml::node& node) { read_selectors(node); }});
@@ -92,7 +112,7 @@ class Reader {
   }
 
   static Key size_key(const char* name, std::optional<Size>& field, Size (*parse)(std::string_view)) {
-    return {name, [&field, parse](const toml::node& node) { field = parse(text_of(node)); }};
+    return {name, [&field, parse](const toml::node& node) { field = parse(text_of(node)); }, true};
   }
   static std::vector<Key> device_keys(Section& to) {
     return {size_key("budget", to.budget, parse_size), size_key("headroom", to.headroom, parse_size),
@@ -115,7 +135,7 @@ class Reader {
     throw Error(Cause::bad_config, origin(node) + ": " + message);
   }
 
-  void read_table(const toml::node& node, const std::string& title, const std::vector<Key>& keys) const {
+  void read_table(const toml::node& node, const std::string& title, const std::vector<Key>& keys) {
     const toml::table* table = node.as_table();
     if (table == nullptr) fail(node, fmt::format("this must be a table: write [{}] above its keys", title));
     for (const auto& [name, value] : *table) {
@@ -133,10 +153,11 @@ class Reader {
         if (error.cause() == Cause::bad_config) throw;
         fail(value, key->name + ": " + error.what());
       }
+      if (key->is_size) warn_of_missing_unit(settings_, origin(value) + ": " + key->name, text_of(value));
     }
   }
 
-  std::vector<Section> sections(const toml::node& node, const char* kind, KeysFor keys_for) const {
+  std::vector<Section> sections(const toml::node& node, const char* kind, KeysFor keys_for) {
     const std::string advice = fmt::format("these keys go under a name: write [{}.NAME] above them", kind);
     if (!node.is_table()) fail(node, advice);
     std::vector<Section> found;
@@ -190,6 +211,7 @@ Settings parse_settings(std::string_view text, const std::string& path) {
   if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff")) {
     throw Error(Cause::bad_config, printable(path) + ":1: the file is UTF-16; save it as UTF-8");
   }
+  check_nesting(text, path);
   try {
     return Reader(path).read(toml::parse(text));
   } catch (const toml::parse_error& error) {

@@ -97,6 +97,11 @@ std::span<const DaemonOption> daemon_options() {
   return options;
 }
 
+void warn_of_missing_unit(Settings& settings, const std::string& origin, const std::string& size) {
+  if (const std::string warning = missing_unit_warning(size); !warning.empty())
+    settings.warnings.push_back(origin + ": " + warning);
+}
+
 Settings load_settings(const CommandLine& command_line) {
   Settings settings;
   if (const std::string file = config_file_of(command_line); !file.empty())
@@ -105,11 +110,13 @@ Settings load_settings(const CommandLine& command_line) {
     settings.selectors.clear();
   }
   for (const auto& [option, value] : command_line.flags) {
+    const std::string flag = std::string("--") + option->flag;
     try {
       option->set(settings, value);
     } catch (const Error& error) {
-      throw Error(Cause::invalid, std::string("--") + option->flag + ": " + error.what());
+      throw Error(Cause::invalid, flag + ": " + error.what());
     }
+    if (option->is_size()) warn_of_missing_unit(settings, flag, value);
   }
   return settings;
 }

@@ -14,9 +14,14 @@ struct DaemonOption {
   const char* help;
   void (*set)(Settings&, const std::string&);  // throws Cause::invalid
   bool repeats = false;
+
+  [[nodiscard]] bool is_size() const { return std::string_view(value_name) == "SIZE"; }
 };
 
 std::span<const DaemonOption> daemon_options();
+
+// Adds a warning if `size`, a valid size that was given at `origin`, seems to have lost its unit.
+void warn_of_missing_unit(Settings& settings, const std::string& origin, const std::string& size);
 
 struct CommandLine {
   std::string config_file;

@@ -82,29 +82,12 @@ void check_guarantees(const Policy& policy, DeviceIndex device) {
   }
 }
 
-// `limit = 16` is far more likely a forgotten unit than 16 bytes.
-void warn_of_tiny_sizes(Policy& policy) {
-  const Settings& settings = policy.settings;
-  for (const auto& sections : {std::vector{settings.every_device, settings.every_job, settings.every_user},
-                               settings.devices, settings.users, settings.groups}) {
-    for (const Section& section : sections) {
-      for (const auto& size :
-           {section.budget, section.spill, section.limit, section.guarantee, section.max_reserve}) {
-        if (!size || size->bytes == 0 || size->bytes >= kib) continue;
-        policy.warnings.push_back(fmt::format("{}{}a size of {} means bytes; is its unit missing?",
-                                              section.origin, section.origin.empty() ? "" : ": ",
-                                              size->bytes));
-      }
-    }
-  }
-}
-
 }  // namespace
 
 std::vector<DeviceInfo> choose_devices(const Settings& settings, std::span<const DeviceInfo> all) {
   DeviceSet chosen = default_devices(all);
   try {
-    if (!settings.selectors.empty()) chosen = select_devices(all, settings.selectors);
+    if (!settings.selectors.empty()) chosen = distinct_devices(all, select_devices(all, settings.selectors));
   } catch (const Error& error) {
     throw Error(Cause::bad_config, error.what());
   }
@@ -119,6 +102,7 @@ Policy make_policy(Settings settings, std::span<const DeviceInfo> managed) {
     if (!user.max_reserve) user.max_reserve = settings.every_user.max_reserve;
   }
   Policy policy{.settings = std::move(settings)};
+  policy.warnings = policy.settings.warnings;
   for (const DeviceInfo& device : managed) {
     policy.devices[device.index] = policy_for(policy.settings, device, managed);
     check_guarantees(policy, device.index);
@@ -129,7 +113,6 @@ Policy make_policy(Settings settings, std::span<const DeviceInfo> managed) {
           fmt::format("{}: no managed device matches {}", section.origin, quote(section.name)));
     }
   }
-  warn_of_tiny_sizes(policy);
   policy.users = by_id(policy.settings.users, "user", find_uid, policy.warnings);
   policy.groups = by_id(policy.settings.groups, "group", find_gid, policy.warnings);
   if (const std::string& group = policy.settings.allow_group; !group.empty()) {

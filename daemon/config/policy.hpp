@@ -1,4 +1,4 @@
-// Settings held against the machine: shares become bytes, and names become ids. A policy that exists is
+// Settings resolved for this machine: percentages become bytes, and names become ids. A policy that exists is
 // valid, so a reload either has a whole new one or keeps the old.
 #pragma once
 
@@ -33,7 +33,7 @@ struct Policy {
   }
 };
 
-// The devices that the settings ask to manage.
+// The devices that the settings ask to manage. A card that two drivers offer is managed once.
 std::vector<DeviceInfo> choose_devices(const Settings& settings, std::span<const DeviceInfo> all);
 
 // Looks names up, and so may block. Throws Cause::bad_config.

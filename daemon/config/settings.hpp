@@ -1,4 +1,4 @@
-// What the flags and the configuration file say, before it is held against any device or user database.
+// What the flags and the configuration file say, before it is checked against any device or user database.
 #pragma once
 
 #include <array>
@@ -54,6 +54,8 @@ struct Settings {
   std::vector<Section> devices;
   std::vector<Section> users;
   std::vector<Section> groups;
+
+  std::vector<std::string> warnings;  // about values that are valid, but probably not what was meant
 };
 
 }  // namespace gb

@@ -37,7 +37,7 @@ bool Forecast::keep_holdings(Party& party) {
 
 std::optional<Obstacle> Forecast::obstacle(const Ask& ask, const Option& option) {
   const Card& real = books_->card(option.device);
-  const Card emptied{.info = {.type = real.info.type, .vendor_id = real.info.vendor_id},
+  const Card emptied{.info = {.cost_rule = real.info.cost_rule},
                      .usable = real.usable,
                      .unmanaged = real.permanent + overheads_[option.device]};
   return find_obstacle(on(option.device), emptied, ask, option, ignoring_queues);

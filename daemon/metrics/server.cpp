@@ -1,9 +1,11 @@
 #include "daemon/metrics/server.hpp"
 
-#include <netdb.h>
-#include <netinet/in.h>
+#include <fcntl.h>
 #include <spdlog/spdlog.h>
 
+#include <set>
+
+#include <boost/asio/ip/v6_only.hpp>
 #include <boost/asio/redirect_error.hpp>
 #include <boost/beast/core/flat_static_buffer.hpp>
 #include <boost/beast/http/empty_body.hpp>
@@ -13,12 +15,12 @@
 
 #include "proto/model/error.hpp"
 #include "proto/model/text.hpp"
-#include "proto/system/handles.hpp"
 
 namespace gb {
 namespace {
 
 namespace http = boost::beast::http;
+using asio::ip::tcp;
 
 constexpr std::size_t max_clients = 32;
 constexpr std::uint32_t max_header_bytes = 8192;
@@ -26,47 +28,23 @@ constexpr std::chrono::seconds max_client_time(10);
 constexpr std::chrono::milliseconds min_page_interval(50);
 constexpr std::chrono::milliseconds accept_retry_interval(50);
 
-std::string cannot_serve(const HostPort& address) {
-  return "cannot serve metrics on " + quote(address.text());
+// Asio does not set this, and an OpenCL driver may start a compiler at any time.
+void close_on_exec(auto& socket) {
+  fcntl(socket.native_handle(), F_SETFD, FD_CLOEXEC);
 }
 
-using Addresses = std::unique_ptr<addrinfo, void (*)(addrinfo*)>;
-
-Addresses resolve(const HostPort& address) {
-  const addrinfo hints{.ai_flags = AI_PASSIVE | AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
-  addrinfo* found = nullptr;
-  const int error = getaddrinfo(address.host.empty() ? nullptr : address.host.c_str(),
-                                std::to_string(address.port).c_str(), &hints, &found);
-  if (error != 0) throw Error(Cause::failed, cannot_serve(address) + ": " + gai_strerror(error));
-  return {found, freeaddrinfo};
-}
-
-// 0, or the errno of the step that failed.
-int listen_at(const addrinfo& address, Fd& socket) {
-  socket = Fd(::socket(address.ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
-  if (!socket) return errno;
-  const int on = 1;
-  // The daemon before us leaves its connections in TIME_WAIT.
-  setsockopt(socket.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
-  if (address.ai_family == AF_INET6) setsockopt(socket.get(), IPPROTO_IPV6, IPV6_V6ONLY, &on, sizeof on);
-  const bool listens =
-      bind(socket.get(), address.ai_addr, address.ai_addrlen) == 0 && listen(socket.get(), SOMAXCONN) == 0;
-  return listens ? 0 : errno;
-}
-
-// With the port that the kernel chose, if it was asked to.
-HostPort address_of(const Fd& socket) {
-  sockaddr_storage storage{};
-  auto* address = reinterpret_cast<sockaddr*>(&storage);
-  socklen_t length = sizeof storage;
-  std::array<char, NI_MAXHOST> host{};
-  std::array<char, NI_MAXSERV> port{};
-  if (getsockname(socket.get(), address, &length) != 0 ||
-      getnameinfo(address, length, host.data(), host.size(), port.data(), port.size(),
-                  NI_NUMERICHOST | NI_NUMERICSERV) != 0) {
-    throw_errno("cannot read the metrics address back");
-  }
-  return {host.data(), static_cast<std::uint16_t>(std::stoi(port.data()))};
+// None for a kind of address that the machine lacks, such as ::1 where IPv6 is off.
+std::optional<tcp::acceptor> listen_at(asio::io_context& io, const tcp::endpoint& endpoint) try {
+  tcp::acceptor acceptor(io, endpoint.protocol());
+  close_on_exec(acceptor);
+  acceptor.set_option(tcp::acceptor::reuse_address(true));  // the last daemon's connections are in TIME_WAIT
+  if (endpoint.address().is_v6()) acceptor.set_option(asio::ip::v6_only(true));
+  acceptor.bind(endpoint);
+  acceptor.listen();
+  return acceptor;
+} catch (const boost::system::system_error& error) {
+  if (error.code().value() != EAFNOSUPPORT && error.code().value() != EADDRNOTAVAIL) throw;
+  return std::nullopt;
 }
 
 http::status status_for(const boost::system::error_code& error, const http::request_header<>& request) {
@@ -82,69 +60,63 @@ http::status status_for(const boost::system::error_code& error, const http::requ
 }  // namespace
 
 struct MetricsServer::Client {
-  Client(asio::io_context& io, Fd accepted) : socket(io), deadline(io, max_client_time) {
-    // If Asio cannot take it, this conversation ends at its first read, and the daemon goes on.
-    boost::system::error_code error;
-    socket.assign(accepted.get(), error);  // NOLINT(bugprone-unused-return-value): it is `error`
-    if (!error) accepted.release();
-  }
-
   void close() {
-    socket.close();
+    boost::system::error_code ignored;
+    socket.close(ignored);  // NOLINT(bugprone-unused-return-value): it is `ignored`
     deadline.cancel();
   }
 
-  Descriptor socket;
+  tcp::socket socket;
   asio::steady_timer deadline;
 };
 
-void MetricsServer::listen(const HostPort& address) {
-  const Addresses found = resolve(address);
-  int error = 0;
-  std::vector<std::string> seen;  // a hosts file may name an address twice
-  for (const addrinfo* each = found.get(); each != nullptr; each = each->ai_next) {
-    std::string bytes(reinterpret_cast<const char*>(each->ai_addr), each->ai_addrlen);
-    if (std::ranges::count(seen, bytes) != 0) continue;
-    seen.push_back(std::move(bytes));
-    Fd socket;
-    error = listen_at(*each, socket);
-    if (error == EAFNOSUPPORT || error == EADDRNOTAVAIL) continue;  // as for ::1 where IPv6 is off
-    if (error != 0)
-      throw Error(error == EACCES ? Cause::denied : Cause::failed,
-                  cannot_serve(address) + ": " + errno_text(error));
-    spdlog::info("serving metrics at http://{}/metrics", address_of(socket).text());
-    spawn(*io_, accept(listeners_.emplace_back(*io_, socket.release())));
+void MetricsServer::listen(const HostPort& address) try {
+  std::set<tcp::endpoint> seen;  // a hosts file may name an address twice
+  for (const tcp::endpoint endpoint :
+       tcp::resolver(*io_).resolve(address.host, std::to_string(address.port),
+                                   tcp::resolver::passive | tcp::resolver::numeric_service)) {
+    std::optional<tcp::acceptor> acceptor =
+        seen.insert(endpoint).second ? listen_at(*io_, endpoint) : std::nullopt;
+    if (!acceptor) continue;
+    const HostPort bound{endpoint.address().to_string(),
+                         acceptor->local_endpoint().port()};  // port 0 has become a real one
+    spdlog::info("serving metrics at http://{}/metrics", bound.text());
+    spawn(*io_, accept(listeners_.emplace_back(std::move(*acceptor))));
   }
-  if (listeners_.empty()) throw Error(Cause::failed, cannot_serve(address) + ": " + errno_text(error));
+  if (listeners_.empty()) throw boost::system::system_error(EADDRNOTAVAIL, boost::system::system_category());
+} catch (const boost::system::system_error& error) {
+  throw Error(error.code() == asio::error::access_denied ? Cause::denied : Cause::failed,
+              "cannot serve metrics on " + quote(address.text()) + ": " + error.code().message());
 }
 
 void MetricsServer::stop() {
-  for (Descriptor& listener : listeners_) listener.close();
+  for (tcp::acceptor& listener : listeners_) listener.close();
   for (const auto& client : clients_) client->close();
 }
 
-Task<> MetricsServer::accept(Descriptor& listener) {
+Task<> MetricsServer::accept(tcp::acceptor& listener) {
   while (listener.is_open()) {
-    Fd socket(accept4(listener.native_handle(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
-    if (socket) {
-      // The oldest makes way. If the newest were turned away, a few idle connections would end all scraping.
-      if (clients_.size() == max_clients) {
-        clients_.front()->close();
-        clients_.pop_front();
-      }
-      const auto client = clients_.emplace_back(std::make_shared<Client>(*io_, std::move(socket)));
-      client->deadline.async_wait([client](const boost::system::error_code&) { client->close(); });
-      spawn(*io_, converse(client), [this, client](const std::exception_ptr&) {
-        client->close();
-        clients_.remove(client);
-      });
-      co_await asio::post(*io_, asio::use_awaitable);
-    } else if (errno == EAGAIN) {
-      co_await until_readable(listener);
-    } else {
+    boost::system::error_code error;
+    tcp::socket socket = co_await listener.async_accept(asio::redirect_error(asio::use_awaitable, error));
+    if (!listener.is_open()) break;
+    if (error) {  // out of descriptors, most likely
       asio::steady_timer pause(*io_, accept_retry_interval);
       co_await until_expired(pause);
+      continue;
     }
+    close_on_exec(socket);
+    // The oldest makes way. If the newest were turned away, a few idle connections would end all scraping.
+    if (clients_.size() == max_clients) {
+      clients_.front()->close();
+      clients_.pop_front();
+    }
+    const auto client = clients_.emplace_back(
+        std::make_shared<Client>(Client{std::move(socket), asio::steady_timer(*io_, max_client_time)}));
+    client->deadline.async_wait([client](const boost::system::error_code&) { client->close(); });
+    spawn(*io_, converse(client), [this, client](const std::exception_ptr&) {
+      client->close();
+      clients_.remove(client);
+    });
   }
 }
 
@@ -172,7 +144,7 @@ Task<> MetricsServer::converse(std::shared_ptr<Client> client) {
   co_await http::async_write(client->socket, response, noting_error);
 }
 
-// No answer is older than its question, and those who ask in a crowd share the next page.
+// A client gets a page that was made after it asked. Clients that ask at about the same time share one.
 Task<> MetricsServer::refresh_page(const Client& client) {
   const Clock::time_point asked = Clock::now();
   asio::steady_timer pause(*io_, next_page_time_);

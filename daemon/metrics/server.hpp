@@ -2,7 +2,12 @@
 // that owns the ledger, so connections, their time, their headers and the rate of snapshots are all bounded.
 #pragma once
 
+#include <functional>
 #include <list>
+#include <memory>
+#include <string>
+
+#include <boost/asio/ip/tcp.hpp>
 
 #include "daemon/async/asio.hpp"
 #include "daemon/config/settings.hpp"
@@ -21,13 +26,13 @@ class MetricsServer {
  private:
   struct Client;
 
-  Task<> accept(Descriptor& listener);
+  Task<> accept(asio::ip::tcp::acceptor& listener);
   Task<> converse(std::shared_ptr<Client> client);
   Task<> refresh_page(const Client& client);
 
   asio::io_context* io_;
   std::function<std::string()> make_page_;
-  std::list<Descriptor> listeners_;
+  std::list<asio::ip::tcp::acceptor> listeners_;
   std::list<std::shared_ptr<Client>> clients_;  // the oldest first
   std::string page_;
   Clock::time_point page_time_;

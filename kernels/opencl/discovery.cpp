@@ -11,15 +11,16 @@ bool is_shortage(cl_int status) {
   return status == CL_OUT_OF_HOST_MEMORY || status == CL_OUT_OF_RESOURCES;
 }
 
-// A driver may not know an answer. But one that runs short while giving it must not be taken for that: the
-// device would go by another identity, in which neither the journal nor the hooks would know it.
-cl_int unless_short(cl_int status, const char* call) {
+// A failed query normally means that the driver has no such property. Running out of memory must not be
+// read that way: the device would lose its UUID or address, and neither the journal nor the hooks would
+// recognize it.
+cl_int throw_on_shortage(cl_int status, const char* call) {
   if (is_shortage(status)) check(status, call);
   return status;
 }
 
-// A platform that cannot list its devices is passed over, since it may be a broken one that nobody uses;
-// but not at its first failure, since what is held on its devices is then forgotten.
+// A platform that cannot list its devices is skipped, since it may be a broken one that nobody uses. But
+// skipping it forgets the claims on its devices, so a shortage of memory gets a second attempt.
 cl_int list_devices(cl_platform_id platform, cl_device_type type, cl_uint room, cl_device_id* ids,
                     cl_uint* count) {
   const cl_int status = clGetDeviceIDs(platform, type, room, ids, count);
@@ -27,15 +28,16 @@ cl_int list_devices(cl_platform_id platform, cl_device_type type, cl_uint room, 
 }
 
 constexpr Queries queries{
-    [](auto... arguments) { return unless_short(clGetPlatformInfo(arguments...), "clGetPlatformInfo"); },
+    [](auto... arguments) { return throw_on_shortage(clGetPlatformInfo(arguments...), "clGetPlatformInfo"); },
     list_devices,
-    [](auto... arguments) { return unless_short(clGetDeviceInfo(arguments...), "clGetDeviceInfo"); }};
+    [](auto... arguments) { return throw_on_shortage(clGetDeviceInfo(arguments...), "clGetDeviceInfo"); }};
 
 }  // namespace
 
 Discovery discover() {
-  const auto platforms = query_ids<cl_platform_id>(
-      [](auto... arguments) { return unless_short(clGetPlatformIDs(arguments...), "clGetPlatformIDs"); });
+  const auto platforms = query_ids<cl_platform_id>([](auto... arguments) {
+    return throw_on_shortage(clGetPlatformIDs(arguments...), "clGetPlatformIDs");
+  });
   if (platforms.empty()) {
     throw Error(
         Cause::driver,
@@ -56,6 +58,7 @@ Discovery discover() {
     for (FoundDevice& device : found) {
       if (device.info.type != type) continue;
       device.info.index = static_cast<DeviceIndex>(discovery.ids.size());
+      device.info.cost_rule = default_cost_rule(device.info);
       discovery.ids.push_back(device.id);
       discovery.devices.push_back(device.info);
     }

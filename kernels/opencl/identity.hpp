@@ -1,5 +1,5 @@
-// Asks a driver who its devices are. The daemon and the hooks must get the same answers, and the hooks
-// link to no loader, so this is all inline and takes the functions to call.
+// Reads the identity of each OpenCL device from its driver. The daemon and the hooks must get the same
+// answers, and the hooks link to no loader, so this is all inline and takes the functions to call.
 #pragma once
 
 #include <CL/cl.h>
@@ -98,7 +98,12 @@ inline std::vector<FoundDevice> devices_of(const Queries& cl, cl_platform_id pla
       info.uuid = uuid_text(
           query<std::array<unsigned char, CL_UUID_SIZE_KHR>>(cl.device_info, id, CL_DEVICE_UUID_KHR));
     }
-    for (const FoundDevice& earlier : found) info.twin += earlier.info.name == info.name ? 1 : 0;
+    for (const FoundDevice& earlier : found) {
+      info.twin += earlier.info.name == info.name ? 1 : 0;
+      // One driver lists a card once. These are two cards whose addresses differ only in the PCI domain,
+      // which AMD's query leaves out, so the address must not be taken for the second one's identity.
+      if (info.uuid.empty() && info.pci_address == earlier.info.pci_address) info.pci_address.clear();
+    }
     found.push_back({id, std::move(info)});
   }
   return found;

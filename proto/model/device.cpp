@@ -37,17 +37,28 @@ bool has_pci_address(const DeviceInfo& device, std::string_view text) {
           "0000" + device.pci_address == text);
 }
 
+// AMD's own driver does not know a card's PCI domain, and we record 0000 for it. Another driver may give the
+// real one.
+bool same_pci_address(const DeviceInfo& a, const DeviceInfo& b) {
+  const bool may_lack_domain = a.platform != b.platform && a.vendor_id == amd_vendor_id &&
+                               b.vendor_id == amd_vendor_id &&
+                               (a.pci_address.starts_with("0000:") || b.pci_address.starts_with("0000:"));
+  const auto compared = [&](std::string_view address) {
+    return address.substr(may_lack_domain ? address.find(':') + 1 : 0);
+  };
+  return compared(a.pci_address) == compared(b.pci_address);
+}
+
 }  // namespace
 
 const char* name_of(DeviceType type) {
-  switch (type) {
-    case DeviceType::gpu:
-      return "gpu";
-    case DeviceType::cpu:
-      return "cpu";
-    default:
-      return "accelerator";
-  }
+  if (type == DeviceType::gpu) return "gpu";
+  return type == DeviceType::cpu ? "cpu" : "accelerator";
+}
+
+CostRule default_cost_rule(const DeviceInfo& device) {
+  if (device.type == DeviceType::cpu) return {.granule_bytes = 1};
+  return device.vendor_id == nvidia_vendor_id ? CostRule{2 * mib, 512} : CostRule{4 * kib};
 }
 
 std::string uuid_text(const std::array<unsigned char, 16>& bytes) {
@@ -66,8 +77,18 @@ bool same_device(const DeviceInfo& a, const DeviceInfo& b) {
   if (have_uuids && a.uuid == b.uuid) return true;
   // Two drivers may make up two UUIDs for one card; under one driver they tell its partitions apart.
   if (have_uuids && a.platform == b.platform) return false;
-  if (!a.pci_address.empty() && !b.pci_address.empty()) return a.pci_address == b.pci_address;
-  return a.platform == b.platform && a.name == b.name && a.twin == b.twin;
+  if (!a.pci_address.empty() && !b.pci_address.empty()) return same_pci_address(a, b);
+  // Mesa's two drivers give a GPU the same name, and the older of them gives nothing else.
+  const bool same_make = a.type == DeviceType::gpu && b.type == DeviceType::gpu && a.vendor_id == b.vendor_id;
+  return (a.platform == b.platform || same_make) && a.name == b.name && a.twin == b.twin;
+}
+
+DeviceSet distinct_devices(std::span<const DeviceInfo> devices, DeviceSet chosen) {
+  return those(devices, [&](const DeviceInfo& d) {
+    return chosen.contains(d.index) && std::ranges::none_of(devices, [&](const DeviceInfo& earlier) {
+             return earlier.index < d.index && chosen.contains(earlier.index) && same_device(earlier, d);
+           });
+  });
 }
 
 DeviceSet match_devices(std::span<const DeviceInfo> devices, std::string_view selector) {
@@ -103,11 +124,7 @@ DeviceSet select_devices(std::span<const DeviceInfo> devices, std::span<const st
 DeviceSet default_devices(std::span<const DeviceInfo> devices) {
   if (devices.empty()) return {};
   const DeviceType best = std::ranges::min(devices, {}, &DeviceInfo::type).type;
-  return those(devices, [&](const DeviceInfo& d) {
-    return d.type == best && std::ranges::none_of(devices, [&](const DeviceInfo& earlier) {
-             return earlier.index < d.index && same_device(earlier, d);
-           });
-  });
+  return distinct_devices(devices, those(devices, [&](const DeviceInfo& d) { return d.type == best; }));
 }
 
 DeviceSet cuda_visible_devices(std::span<const DeviceInfo> devices, std::string_view value) {

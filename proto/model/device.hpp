@@ -46,6 +46,26 @@ enum class DeviceType : std::uint8_t { gpu, accelerator, cpu };
 const char* name_of(DeviceType type);
 
 constexpr std::uint32_t nvidia_vendor_id = 0x10de;
+constexpr std::uint32_t amd_vendor_id = 0x1002;
+
+// How a driver rounds allocations. They are charged at the size that the driver really uses, and both the
+// daemon and its clients do the charging, so the daemon sends this rule to them with each device.
+//
+// Sizes are rounded up to a multiple of the granule. A driver that packs small allocations rounds those of up
+// to half a granule to a multiple of `packed_bytes` instead, and fits as many into one granule as it can;
+// each is charged its share of that granule. With NVIDIA's 2 MiB and 512 bytes, 3 MiB is charged as 4 MiB,
+// and 700 KiB as 1 MiB.
+struct CostRule {
+  Bytes granule_bytes = 0;  // 0 where no rule is known: an allocation then costs its size
+  Bytes packed_bytes = 0;   // 0 if the driver does not pack
+
+  // Both sizes are powers of two, so that rounding needs no division.
+  [[nodiscard]] bool is_valid() const {
+    return std::has_single_bit(granule_bytes) && granule_bytes <= gib &&
+           (packed_bytes == 0 || (std::has_single_bit(packed_bytes) && packed_bytes <= granule_bytes));
+  }
+  bool operator==(const CostRule&) const = default;
+};
 
 struct DeviceInfo {
   DeviceIndex index = 0;
@@ -60,20 +80,28 @@ struct DeviceInfo {
   Bytes global_bytes = 0;
   Bytes max_alloc_bytes = 0;
   bool attachable = false;  // whether the daemon's buffers on it can be; only the daemon knows
+  CostRule cost_rule;
 
-  // What an allocation takes from this device. A multiple of 2 MiB costs itself everywhere.
+  // What an allocation of `size` bytes takes from this device.
   [[nodiscard]] Bytes cost(Bytes size) const {
-    if (type == DeviceType::cpu || size == 0) return size;
-    if (vendor_id != nvidia_vendor_id) return round_up(size, 4 * kib);
-    constexpr Bytes slab = 2 * mib;
-    if (size > slab / 2) return round_up(size, slab);
-    const auto per_slab = static_cast<std::uint32_t>(slab) / static_cast<std::uint32_t>(round_up(size, 512));
-    return static_cast<std::uint32_t>(slab) / per_slab;
+    const auto [granule, packed] = cost_rule;
+    if (granule <= 1 || size == 0) return size;
+    if (size > unlimited - (granule - 1)) return unlimited;
+    if (packed == 0 || size > granule / 2) return (size + granule - 1) & -granule;
+    const auto whole = static_cast<std::uint32_t>(granule);  // 32-bit division is the faster
+    return whole / (whole / static_cast<std::uint32_t>((size + packed - 1) & -packed));
   }
 };
 
-// By UUID, else by PCI address, and by name only where a driver gives neither.
+// The rule for a device of this type and vendor. A 0.1 daemon applies these rules and sends none, so its
+// clients use them too. A better rule for some driver therefore belongs in discovery, not here.
+CostRule default_cost_rule(const DeviceInfo& device);
+
+// Whether two descriptions, perhaps from different drivers or processes, are of one physical device. It goes
+// by UUID, else by PCI address, and by name only where the drivers give neither.
 bool same_device(const DeviceInfo& a, const DeviceInfo& b);
+// `chosen`, with only the first listing of a card that several drivers offer.
+DeviceSet distinct_devices(std::span<const DeviceInfo> devices, DeviceSet chosen);
 
 // The devices that an index, a UUID, a PCI address or part of a name stands for; it may be none.
 DeviceSet match_devices(std::span<const DeviceInfo> devices, std::string_view selector);

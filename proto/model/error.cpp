@@ -6,6 +6,11 @@
 
 namespace gb {
 
+Cause cause_of(const std::exception& error) {
+  const auto* ours = dynamic_cast<const Error*>(&error);
+  return ours != nullptr ? ours->cause() : Cause::failed;
+}
+
 std::string errno_text(int number) {
   std::array<char, 128> space{};
   return strerror_r(number, space.data(), space.size());
@@ -17,20 +22,11 @@ void throw_errno(const std::string& what, Cause cause) {
 }
 
 int exit_code::of(Cause cause) {
-  switch (cause) {
-    case Cause::invalid:
-      return usage;
-    case Cause::no_daemon:
-      return no_daemon;
-    case Cause::exhausted:
-      return refused;
-    case Cause::denied:
-      return denied;
-    case Cause::bad_config:
-      return bad_config;
-    default:
-      return failure;
-  }
+  if (cause == Cause::invalid) return usage;
+  if (cause == Cause::no_daemon) return no_daemon;
+  if (cause == Cause::exhausted) return refused;
+  if (cause == Cause::denied) return denied;
+  return cause == Cause::bad_config ? bad_config : failure;
 }
 
 }  // namespace gb

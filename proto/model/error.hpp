@@ -33,6 +33,9 @@ class Error : public std::runtime_error {
   Cause cause_;
 };
 
+// Cause::failed for an exception that is not an Error.
+Cause cause_of(const std::exception& error);
+
 std::string errno_text(int number);
 
 // Throws "<what>: <errno's text>".

@@ -17,44 +17,51 @@ constexpr Millis second = 1000;
 constexpr Millis minute = 60 * second;
 constexpr Millis hour = 60 * minute;
 
-// A decimal number and the unit behind it.
-class Quantity {
+constexpr std::string_view decimal_digits = "0123456789";
+
+// Reads numbers from a text, each with the unit behind it.
+class QuantityReader {
  public:
-  Quantity(std::string_view text, const char* noun, const char* examples)
-      : text_(text), noun_(noun), examples_(examples) {
-    std::string_view rest = trim(text);
-    if (rest.starts_with('-')) reject("it cannot be negative");
-    bool any_digit = false;
-    bool in_fraction = false;
-    for (; !rest.empty(); rest.remove_prefix(1)) {
-      const char c = rest.front();
-      if (c == '.' && !in_fraction) {
-        in_fraction = true;
-        continue;
-      }
-      if (c < '0' || c > '9') break;
-      any_digit = true;
-      if (!in_fraction) {
-        whole_ = whole_ * 10 + static_cast<unsigned>(c - '0');
-        if (whole_ > unlimited) reject("it is too large");
-      } else if (scale_ < Wide{million} * million * million) {
-        fraction_ = fraction_ * 10 + static_cast<unsigned>(c - '0');
-        scale_ *= 10;
-      }
+  QuantityReader(std::string_view text, const char* noun, const char* examples)
+      : text_(text), noun_(noun), examples_(examples), rest_(lower_case(text)) {
+    // Text that is copied from a web page or a document has no-break or thin spaces.
+    for (const std::string_view space : {"\u00a0", "\u2009", "\u202f"}) {
+      for (std::size_t at = 0; (at = rest_.find(space, at)) != std::string::npos;)
+        rest_.replace(at, space.size(), " ");
     }
-    if (!any_digit) reject("it must start with a number");
-    if (rest.starts_with(',')) reject("write it without a comma");
-    unit_ = lower_case(trim(rest));
+    rest_ = std::string(trim(rest_));
   }
 
-  [[nodiscard]] const std::string& unit() const { return unit_; }
+  [[nodiscard]] bool at_end() const { return rest_.empty(); }
+
+  // Reads the next number, and returns its unit: what stands between it and the number after it.
+  std::string next() {
+    if (rest_.starts_with('-')) reject("it cannot be negative");
+    std::string digits = take_digits();
+    std::size_t point = digits.size();
+    if (skip(".")) digits += take_digits();
+    if (digits.empty()) reject("it must start with a number");
+    if (rest_.starts_with(',')) reject("write it without a comma");
+    // With no digit behind it, "e" is the unit EiB.
+    if (const std::size_t mark = rest_.starts_with("e+") ? 2 : 1;
+        rest_.starts_with('e') && rest_.find_first_of(decimal_digits) == mark) {
+      rest_.erase(0, mark);
+      point += std::min<std::uint64_t>(value_of(take_digits()), max_exponent);
+    }
+    digits.resize(point + fraction_digits, '0');
+    whole_ = value_of(digits.substr(0, point));
+    fraction_ = value_of(digits.substr(point));
+    return std::string(trim(take(rest_.find_first_of(decimal_digits))));
+  }
+
   [[nodiscard]] bool has_fraction() const { return fraction_ != 0; }
 
-  [[nodiscard]] std::uint64_t times(std::uint64_t factor) const {
-    const Wide product = whole_ * factor + fraction_ * factor / scale_;
-    if (product > unlimited) reject("it is too large");
+  // The last number times `factor`, added to `sum`.
+  [[nodiscard]] std::uint64_t times(std::uint64_t factor, std::uint64_t sum = 0) const {
+    const Wide product = Wide{whole_} * factor + Wide{fraction_} * factor / fraction_scale;
+    if (product + sum > unlimited) reject("it is too large");
     if (product == 0 && has_fraction()) reject("it is too small");
-    return static_cast<std::uint64_t>(product);
+    return static_cast<std::uint64_t>(product + sum);
   }
 
   [[noreturn]] void reject(const std::string& why) const {
@@ -63,17 +70,47 @@ class Quantity {
   }
 
  private:
+  static constexpr std::uint64_t max_exponent = 1000;
+  static constexpr std::size_t fraction_digits = 18;
+  static constexpr std::uint64_t fraction_scale = million * million * million;
+
+  std::string take(std::size_t length) {
+    std::string taken = rest_.substr(0, length);
+    rest_.erase(0, length);
+    return taken;
+  }
+  std::string take_digits() { return take(rest_.find_first_not_of(decimal_digits)); }
+  bool skip(std::string_view prefix) { return rest_.starts_with(prefix) && !take(prefix.size()).empty(); }
+
+  [[nodiscard]] std::uint64_t value_of(std::string_view digits) const {
+    std::uint64_t value = 0;
+    if (std::from_chars(digits.begin(), digits.end(), value).ec == std::errc::result_out_of_range)
+      reject("it is too large");
+    return value;
+  }
+
   std::string_view text_;
   const char* noun_;
   const char* examples_;
-  Wide whole_ = 0;
-  Wide fraction_ = 0;
-  Wide scale_ = 1;
-  std::string unit_;
+  std::string rest_;
+  std::uint64_t whole_ = 0;
+  std::uint64_t fraction_ = 0;
 };
 
+bool is_one_of(std::string_view word, std::string_view words) {
+  return std::ranges::count(split(words, ' '), word) != 0;
+}
+
+std::optional<Millis> millis_per(std::string_view unit) {
+  if (is_one_of(unit, "ms msec msecs millisecond milliseconds")) return 1;
+  if (is_one_of(unit, "s sec secs second seconds") || unit.empty()) return second;
+  if (is_one_of(unit, "m min mins minute minutes")) return minute;
+  if (is_one_of(unit, "h hr hrs hour hours")) return hour;
+  return is_one_of(unit, "d day days") ? std::optional(24 * hour) : std::nullopt;
+}
+
 std::optional<Bytes> bytes_per(std::string_view unit) {
-  if (unit.empty() || unit == "b") return 1;
+  if (unit.empty() || is_one_of(unit, "b byte bytes")) return 1;
   const std::size_t power = std::string_view("kmgtpe").find(unit.front());
   const std::string_view suffix = unit.substr(1);
   const bool binary = suffix.empty() || suffix == "i" || suffix == "ib";
@@ -95,14 +132,16 @@ Bytes Size::of(Bytes whole) const {
 }
 
 Size parse_size(std::string_view text) {
-  const Quantity quantity(text, "size", "512M, 1.5GiB, 4GB or 25%");
-  if (quantity.unit() == "%") {
+  QuantityReader quantity(text, "size", "512M, 1.5GiB, 4GB or 25%");
+  const std::string unit = quantity.next();
+  if (!quantity.at_end()) quantity.reject("it must be one number and one unit");
+  if (unit == "%") {
     const std::uint64_t millionths = quantity.times(million / 100);
     if (millionths > million) quantity.reject("it is more than 100%");
     return {.millionths = millionths};
   }
-  const std::optional<Bytes> factor = bytes_per(quantity.unit());
-  if (!factor) quantity.reject("the unit " + quote(quantity.unit()) + " is unknown");
+  const std::optional<Bytes> factor = bytes_per(unit);
+  if (!factor) quantity.reject("the unit " + quote(unit) + " is unknown");
   if (*factor == 1 && quantity.has_fraction()) quantity.reject("a fraction needs a unit");
   return {.bytes = quantity.times(*factor)};
 }
@@ -111,15 +150,32 @@ Size parse_limit(std::string_view text) {
   return lower_case(trim(text)) == "none" ? Size{.bytes = unlimited} : parse_size(text);
 }
 
+std::string missing_unit_warning(std::string_view text, Bytes plausible) {
+  const Bytes bytes = parse_limit(text).bytes;
+  if (bytes == 0 || bytes >= plausible || !QuantityReader(text, "size", "").next().empty()) return "";
+  const std::string number = std::to_string(bytes);
+  return "a size of " + number + " means bytes; is its unit missing? Write " + number + "MiB or " + number +
+         "GiB, or " + number + "B if bytes are meant";
+}
+
 Millis parse_time(std::string_view text) {
-  const Quantity quantity(text, "time", "500ms, 30s, 5m or 2h");
-  const std::string& unit = quantity.unit();
-  if (unit == "ms") return quantity.times(1);
-  if (unit.empty() || unit == "s") return quantity.times(second);
-  if (unit == "m" || unit == "min") return quantity.times(minute);
-  if (unit == "h") return quantity.times(hour);
-  if (unit == "d") return quantity.times(24 * hour);
-  quantity.reject("the unit " + quote(unit) + " is unknown");
+  QuantityReader quantity(text, "time", "500ms, 30s, 5m, 1h30m or 1:30:00");
+  // 1:30 is an hour and a half on a clock, and a minute and a half to Slurm.
+  const auto colons = std::ranges::count(text, ':');
+  if (colons != 0 && colons != 2) quantity.reject("with colons it must be HOURS:MINUTES:SECONDS");
+  Millis total = 0;
+  for (Millis previous = forever; previous == forever || !quantity.at_end();) {
+    const std::string unit = quantity.next();
+    const Millis before_colon = previous == forever ? hour : minute;
+    const std::optional<Millis> factor = unit == ":" && !quantity.at_end() ? before_colon : millis_per(unit);
+    if (!factor) quantity.reject("the unit " + quote(unit) + " is unknown");
+    if (unit.empty() && colons == 0 && (previous != forever || !quantity.at_end()))
+      quantity.reject("each of its numbers needs a unit");
+    if (*factor >= previous) quantity.reject("its units must go from the largest to the smallest");
+    total = quantity.times(*factor, total);
+    previous = *factor;
+  }
+  return total;
 }
 
 std::uint64_t parse_count(std::string_view text, const char* what) {
@@ -133,6 +189,7 @@ std::uint64_t parse_count(std::string_view text, const char* what) {
 
 std::string format_bytes(Bytes bytes) {
   if (bytes < kib) return std::to_string(bytes) + " B";
+  bytes = std::min(bytes, unlimited - unlimited / 256);  // "16.0 EiB" is one byte too many to be parsed
   constexpr std::array units{"KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
   for (std::size_t i = 0;; ++i) {
     const Wide unit = Wide{kib} << (10 * i);

@@ -37,20 +37,25 @@ struct Size {
   bool operator==(const Size&) const = default;
 };
 
-// "512", "1.5G", "4 GiB" (powers of 1024), "4GB" (powers of 1000), "25%". Throws Cause::invalid.
+// "512", "4e9", "1.5G", "4 GiB" (powers of 1024), "4GB" (powers of 1000), "25%". Throws Cause::invalid.
 Size parse_size(std::string_view text);
 // A size, or "none" for `unlimited` bytes.
 Size parse_limit(std::string_view text);
 
+// `--limit 20` means 20 bytes, and was almost certainly meant as 20 GiB. Returns a warning if `text`, a valid
+// size or limit, has no unit and is below `plausible` without being 0; otherwise "".
+std::string missing_unit_warning(std::string_view text, Bytes plausible = mib);
+
 using Millis = std::uint64_t;
 constexpr Millis forever = std::numeric_limits<Millis>::max();
 
-// "500ms", "30s", "5m", "2h"; a bare number is seconds. Throws Cause::invalid.
+// "500ms", "30s", "90 mins", "2 hours", "1h30m", "1:30:00"; a bare number is seconds. Throws Cause::invalid.
 Millis parse_time(std::string_view text);
 
 // A whole number from 1. Throws Cause::invalid, saying that it is not `what`.
 std::uint64_t parse_count(std::string_view text, const char* what);
 
+// What these print can be parsed again.
 std::string format_bytes(Bytes bytes);  // "512 B", "1.5 GiB"
 std::string format_time(Millis time);   // "250ms", "42s", "3m05s", "2h10m"
 

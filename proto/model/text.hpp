@@ -18,4 +18,7 @@ std::string_view trim(std::string_view text);
 std::string lower_case(std::string_view text);
 std::vector<std::string_view> split(std::string_view text, char separator);
 
+// How many characters must be inserted, deleted or replaced to turn one text into the other.
+std::size_t edit_distance(std::string_view a, std::string_view b);
+
 }  // namespace gb

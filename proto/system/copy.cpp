@@ -1,12 +1,12 @@
 #include "proto/system/copy.hpp"
 
 #include <algorithm>
-#include <csignal>
 #include <cstring>
 #include <thread>
 #include <vector>
 
 #include "proto/model/quantity.hpp"
+#include "proto/system/signals.hpp"
 
 namespace gb {
 
@@ -18,17 +18,13 @@ void copy_in_parallel(std::span<const std::byte> from, std::byte* to) {
   std::vector<std::jthread> helpers;
   if (threads > 1) {
     helpers.reserve(threads);
-    sigset_t all;
-    sigset_t before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
+    const SignalsBlocked inherited_by_the_helpers;
     try {
       for (; helpers.size() + 1 < threads; from = from.subspan(share), to += share) {
         helpers.emplace_back([=] { std::memcpy(to, from.data(), share); });
       }
     } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): this thread copies the rest
     }
-    pthread_sigmask(SIG_SETMASK, &before, nullptr);
   }
   std::memcpy(to, from.data(), from.size());
 }

@@ -1,6 +1,34 @@
-// The page that a holder shares with the daemon, so that most allocations need no system call.
-// The daemon knows what it granted, the page says what is unspent, and the difference is in use.
-// No lock is shared, so a stopped holder blocks nobody; and the daemon clamps whatever it reads.
+// The credit page: shared memory that lets a holder allocate and free without a system call.
+//
+// The daemon charges a holder for more than it asks for, and puts the surplus into the page as credit. The
+// holder spends from the credit when it allocates, and refunds into it when it frees. The daemon knows what
+// it has granted, the page says how much of that is unspent, and the difference is what the holder uses.
+//
+// Protocol. Each device has one 64-bit word: 63 bits of unspent bytes, and the ring bit on top.
+//   holder  try_spend   compare-and-swap that subtracts the cost; if too little is there, it sends `Spend`
+//   holder  refund      adds the cost; if the ring bit was set, it clears it and sends `ring`
+//   daemon  deposit     adds credit that it has already charged and journalled
+//   daemon  take_back   exchanges the word for 0, or for the ring bit if somebody waits for memory
+//
+// Races. Every step is one atomic operation on that word, so any two steps happen in some order.
+// - Spend against take_back: if the spend comes first, take_back returns that much less. If it comes second,
+//   its compare-and-swap fails and finds no credit. No byte is both spent and taken back.
+// - Refund against take_back: if the refund comes first, take_back returns its bytes. If it comes second, it
+//   sees the ring bit, because the same exchange emptied the word and set the bit. A waiter never misses a
+//   free.
+// - Refund against refund: both may see the bit, but only one clears it, and that one rings. The daemon then
+//   takes back the bytes of both. A ring may be needless, which costs only a message.
+// - A holder that is stopped between its add and its ring has left the bytes in the word, where the daemon's
+//   periodic sweep finds them. No lock is shared, so a stopped or dead holder blocks nobody.
+//
+// Trust. The holder can write anything here. The daemon reads each value once and clamps it to what it has
+// granted, so a holder can at most understate its own use, as it could by not loading the hooks at all.
+//
+// Restarts. A new daemon gives the holder a new page. The holder reports its whole grant, which it works out
+// from net_deposits(), maps the new page over the old one, and moves the unspent credit across: see
+// client/session/holdings.hpp.
+//
+// The layout is part of the protocol. Fields are only added, in space that was zero before.
 #pragma once
 
 #include <algorithm>
@@ -36,10 +64,12 @@ class alignas(64) CreditLine {
     return (word_.fetch_add(bytes) & ring_bit) != 0 && (word_.fetch_and(~ring_bit) & ring_bit) != 0;
   }
 
+  // The tightest limit that applies to the holder, which the hooks report as the size of the device.
   [[nodiscard]] Bytes ceiling() const { return ceiling_.load(std::memory_order_relaxed); }
 
-  // What daemons have put into this line, less what they took out; modulo 2^64. With what it was granted as
-  // spent, a holder thus knows its whole grant. A daemon that dies between two steps leaves it too high.
+  // All deposits less all that was taken back, modulo 2^64. Added to what the holder's `Spend` requests were
+  // granted, it gives the holder's whole grant. A deposit counts here before it reaches the word, and a
+  // take-back after, so a daemon that dies between the two steps leaves this too high and never too low.
   [[nodiscard]] Bytes net_deposits() const { return net_deposits_.load(); }
 
   // Notes how much of the spent credit is CUDA managed memory, which the driver's figures put down to no
@@ -75,7 +105,8 @@ class alignas(64) CreditLine {
   std::atomic<Bytes> managed_;
 };
 
-// Live allocations by size, for a job that wants a summary. Here it outlives a holder that is killed.
+// Live allocations by size, for a job that wants a summary. It is in the page so that the daemon can
+// still read it after the holder is killed.
 struct Tally {
   static constexpr std::size_t class_count = 64;
   struct SizeClass {

@@ -15,6 +15,8 @@ void encode(const DeviceInfo& device, pb::Device& out) {
   out.set_global_bytes(device.global_bytes);
   out.set_max_alloc_bytes(device.max_alloc_bytes);
   out.set_attachable(device.attachable);
+  out.mutable_cost_rule()->set_granule_bytes(device.cost_rule.granule_bytes);
+  out.mutable_cost_rule()->set_packed_bytes(device.cost_rule.packed_bytes);
 }
 
 DeviceInfo decode(const pb::Device& device) {
@@ -29,7 +31,8 @@ DeviceInfo decode(const pb::Device& device) {
           .vendor_id = device.vendor_id(),
           .global_bytes = device.global_bytes(),
           .max_alloc_bytes = device.max_alloc_bytes(),
-          .attachable = device.attachable()};
+          .attachable = device.attachable(),
+          .cost_rule = {device.cost_rule().granule_bytes(), device.cost_rule().packed_bytes()}};
 }
 
 void encode(const Share& share, pb::Share& out) {

@@ -61,6 +61,16 @@ class TopView : public testing::Test {
   cli::Choices choices;
 };
 
+TEST_F(TopView, SaysWhenAGuaranteeIsOwedAndWhenAWaiterIsStopped) {
+  fill(2, 1);
+  EXPECT_THAT(text(), Not(testing::AnyOf(HasSubstr("owed"), HasSubstr("stopped"))));
+  readings.snapshot.mutable_waiters(0)->set_stopped(true);
+  pb::Snapshot::Account& user = *readings.snapshot.add_users();
+  user.set_name("ada");
+  user.set_owed_bytes(3 * gib);
+  EXPECT_THAT(text(), AllOf(HasSubstr("owed: ada 3.0G on device 0"), HasSubstr("stopped")));
+}
+
 TEST_F(TopView, FillsAScreenOfAnySizeAndNeverRunsOverIt) {
   for (const auto& [devices, jobs] : {std::pair(0, 0), {1, 1}, {2, 20}, {64, 3}}) {
     fill(devices, jobs, "模型の訓練ジョブe\u0301");

@@ -92,9 +92,57 @@ TEST(Configuration, ErrorsGiveTheLineAndTheCause) {
   }
 }
 
-TEST(Configuration, ASizeThatLooksAsIfItLostItsUnitIsAWarning) {
-  EXPECT_THAT(policy_of("[user.root]\nlimit = 16").warnings,
-              testing::ElementsAre(testing::HasSubstr("f.toml:1: a size of 16 means bytes")));
+TEST(Configuration, EverySizeThatLooksAsIfItLostItsUnitIsAWarning) {
+  for (const std::string key :
+       {"budget", "headroom", "spill", "device.small.budget", "device.small.headroom", "device.small.spill",
+        "defaults.job.limit", "defaults.user.limit", "defaults.user.max_reserve", "user.root.limit",
+        "user.root.guarantee", "group.0.shared_limit"}) {
+    const std::string warning =
+        "f.toml:2: " + key.substr(key.rfind('.') + 1) + ": a size of 8192 means bytes";
+    EXPECT_THAT(policy_of("\n" + key + " = 8192").warnings,
+                testing::ElementsAre(testing::HasSubstr(warning)));
+    EXPECT_THAT(policy_of(key + " = '8192B'").warnings, testing::IsEmpty());
+  }
+}
+
+std::string repeated(const std::string& text, int times) {
+  std::string all;
+  for (int i = 0; i < times; ++i) all += text;
+  return all;
+}
+
+TEST(Configuration, NestedTooDeeplyInAnyWayIsRefusedWithTheLimit) {
+  const std::string key = repeated("a.", 50'000) + "a";
+  for (const std::string& text :
+       {key + " = 1", "[" + key + "]", "[[" + key + "]]", "x = { " + key + " = 1 }",
+        repeated("\"=,#\" . ", 50'000) + "a = 1", repeated("'\\'.", 50'000) + "a = 1",
+        repeated(R"("\"".)", 50'000) + "a = 1",
+        R"(x = { a = """q"""", b = '''q''''', c = "", )" + key + " = 1 }", "x = " + repeated("[", 50'000),
+        "x = " + repeated("{ a.a.a.a = [ ']', ", 50'000)}) {
+    EXPECT_THAT(
+        [&] { policy_of("# it's fine\n" + text); },
+        throws(Cause::bad_config, "f.toml:2: keys, tables and arrays are nested too deeply: the limit is 16"))
+        << text.substr(0, 40);
+  }
+}
+
+TEST(Configuration, DotsAndBracketsInStringsAndCommentsAreNotNesting) {
+  const std::string noise = repeated(".[{", 100);
+  const Settings settings = parse_settings(
+      "# " + noise + "\nsocket = '" + noise + "'\nstate_dir = \"\"\"\n\\\"" + noise + "\"\"\"", "f.toml");
+  EXPECT_EQ(settings.socket, noise);
+  EXPECT_EQ(settings.state_dir, '"' + noise);
+}
+
+TEST(Configuration, ACardThatTwoDriversOfferIsManagedOnceHoweverItIsSelected) {
+  const std::vector<DeviceInfo> all{
+      {.index = 0, .name = "Radeon", .platform = "A", .pci_address = "0000:3b:00.0"},
+      {.index = 1, .name = "Radeon (Mesa)", .platform = "B", .pci_address = "0000:3b:00.0"}};
+  for (const auto& [selectors, index] : std::vector<std::pair<std::vector<std::string>, DeviceIndex>>{
+           {{}, 0}, {{"radeon"}, 0}, {{"3b:00.0"}, 0}, {{"1", "0"}, 0}, {{"mesa"}, 1}}) {
+    EXPECT_THAT(choose_devices({.selectors = selectors}, all),
+                testing::ElementsAre(testing::Field(&DeviceInfo::index, index)));
+  }
 }
 
 TEST(Configuration, AnUnknownUserGroupOrDeviceIsOnlyAWarning) {

@@ -22,6 +22,13 @@ TEST(Sizes, AreReadExactlyInEverySpelling) {
                                                 {"4GB", 4'000'000'000},
                                                 {"0.3gb", 300'000'000},
                                                 {"2T", 2048 * gib},
+                                                {"4e9", 4'000'000'000},
+                                                {"1.5E+09", 1'500'000'000},
+                                                {"2e3 KiB", 2000 * kib},
+                                                {"1E", gib * gib},
+                                                {"4\u00a0GiB", 4 * gib},
+                                                {"\u00a04\u202fG", 4 * gib},
+                                                {"512 bytes", 512},
                                                 {"18446744073709551615", unlimited},
                                                 {"25%", 250},
                                                 {"12.5 %", 125},
@@ -38,7 +45,11 @@ TEST(Sizes, ThatAreWrongGetTheirCause) {
                                             {"1,5G", "comma"},
                                             {"1.5", "needs a unit"},
                                             {"4X", "unit 'x'"},
-                                            {"1e3", "unit"},
+                                            {"1e-3", "one number"},
+                                            {"1e99999", "too large"},
+                                            {"1.25e1", "needs a unit"},
+                                            {"4 096", "one number"},
+                                            {"1G 512M", "one number"},
                                             {"1.2.3G", "unit"},
                                             {"101%", "more than 100%"},
                                             {"16E", "too large"},
@@ -54,7 +65,7 @@ TEST(Sizes, ArePrintedInTheUnitThatFits) {
                                                 {"1.0 KiB", kib},
                                                 {"1.0 MiB", mib - 1},
                                                 {"3.5 GiB", 7 * gib / 2},
-                                                {"16.0 EiB", unlimited}}) {
+                                                {"15.9 EiB", unlimited}}) {
     EXPECT_EQ(format_bytes(bytes), text);
   }
 }
@@ -66,6 +77,52 @@ TEST(Times, AreSecondsUnlessTheySayOtherwise) {
   }
   EXPECT_THAT([] { parse_time("3 weeks"); }, throws(Cause::invalid, "unit 'weeks'"));
   EXPECT_EQ(format_time(185'000), "3m05s");
+}
+
+TEST(Times, AreReadInTheirOrdinarySpellings) {
+  for (const auto& [text, seconds] : Table<Millis>{{"1h30m", 5400},
+                                                   {"2h05m", 7500},
+                                                   {"1:30:00", 5400},
+                                                   {"0:00:07", 7},
+                                                   {"30sec", 30},
+                                                   {"2 hours", 7200},
+                                                   {"90 mins", 5400},
+                                                   {"1 Day 2 hrs 3 s", 93'603},
+                                                   {"5\u00a0min", 300},
+                                                   {"1e3", 1000},
+                                                   {"1.5h 1000ms", 5401}}) {
+    EXPECT_EQ(parse_time(text), seconds * 1000) << text;
+  }
+}
+
+TEST(Times, ThatCouldMeanTwoThingsAreRefused) {
+  for (const auto& row : Table<std::string>{{"1:30", "HOURS:MINUTES:SECONDS"},
+                                            {"1:30:", "unit ':'"},
+                                            {"1h30", "needs a unit"},
+                                            {"1 30s", "needs a unit"},
+                                            {"30m1h", "largest to the smallest"},
+                                            {"1m1m", "largest to the smallest"},
+                                            {"1h-5m", "unit"},
+                                            {"5124095576030h26m", "too large"}}) {
+    EXPECT_THAT([&] { parse_time(row.first); }, throws(Cause::invalid, row.second)) << row.first;
+  }
+}
+
+TEST(SizesAndTimes, ThatWePrintCanBeTypedBack) {
+  std::vector<std::uint64_t> values{0, unlimited};
+  for (std::uint64_t value = 1; value < unlimited / 2; value += value / 7 + 1) values.push_back(value);
+  for (const std::uint64_t value : values) {
+    EXPECT_EQ(format_bytes(parse_size(format_bytes(value)).bytes), format_bytes(value));
+    EXPECT_EQ(format_time(parse_time(format_time(value))), format_time(value));
+    EXPECT_LT(value - parse_time(format_time(value)), 60'000) << format_time(value);
+  }
+}
+
+TEST(Sizes, WithNoUnitAreSuspectBelowOneMebibyte) {
+  for (const char* text : {"4", " 20 ", "8192", "143771", "8e3"})
+    EXPECT_THAT(missing_unit_warning(text), testing::HasSubstr("means bytes")) << text;
+  for (const char* text : {"0", "4B", "4K", "1%", "none", "1048576", "4e9"})
+    EXPECT_EQ(missing_unit_warning(text), "") << text;
 }
 
 TEST(Text, CannotDriveATerminal) {
@@ -117,6 +174,36 @@ TEST(Devices, ByDefaultAreEachGpuOnce) {
   EXPECT_EQ(default_devices(machine()).bits, 0b11);
 }
 
+TEST(Devices, AreOneCardUnderAmdsDriverWhichLacksThePciDomainAndUnderAnother) {
+  const DeviceInfo rocm{
+      .name = "gfx90a", .platform = "AMD", .pci_address = "0000:3b:00.0", .vendor_id = amd_vendor_id};
+  DeviceInfo mesa{.name = "MI210",
+                  .platform = "rusticl",
+                  .uuid = "aa",
+                  .pci_address = "0002:3b:00.0",
+                  .vendor_id = amd_vendor_id};
+  EXPECT_TRUE(same_device(rocm, mesa));
+  EXPECT_TRUE(same_device(mesa, rocm));
+  DeviceInfo in_domain_zero = mesa;
+  in_domain_zero.uuid = "bb";
+  in_domain_zero.pci_address = rocm.pci_address;
+  EXPECT_FALSE(same_device(mesa, in_domain_zero));
+  mesa.pci_address = "0002:3c:00.0";
+  EXPECT_FALSE(same_device(rocm, mesa));
+}
+
+TEST(Devices, AreOneCardByNameWhereOneOfTwoDriversGivesNothingElse) {
+  const DeviceInfo rusticl{.name = "RX 6800",
+                           .platform = "rusticl",
+                           .uuid = "aa",
+                           .pci_address = "0000:3b:00.0",
+                           .vendor_id = amd_vendor_id};
+  DeviceInfo clover{.name = "RX 6800", .platform = "Clover", .vendor_id = amd_vendor_id};
+  EXPECT_TRUE(same_device(rusticl, clover));
+  clover.twin = 1;
+  EXPECT_FALSE(same_device(rusticl, clover));
+}
+
 TEST(Devices, OfOtherVendorsAreNotNarrowedByCudaVisibleDevices) {
   for (const auto& [value, bits] :
        Table<std::uint64_t>{{"", 0b1100}, {"1", 0b1110}, {"GPU-aa11, 1", 0b1111}, {"0,-1,1", 0b1101}}) {
@@ -125,8 +212,16 @@ TEST(Devices, OfOtherVendorsAreNotNarrowedByCudaVisibleDevices) {
 }
 
 TEST(Devices, ChargeWhatTheirDriverRoundsTo) {
-  const DeviceInfo nvidia = machine()[0];
-  for (const auto& [size, cost] : std::vector<std::pair<Bytes, Bytes>>{{1, 512},
+  std::vector<DeviceInfo> devices = machine();
+  EXPECT_EQ(devices[0].cost(1001), 1001);  // with no rule
+  for (DeviceInfo& device : devices) device.cost_rule = default_cost_rule(device);
+  const DeviceInfo& nvidia = devices[0];
+  for (const auto& [size, cost] : std::vector<std::pair<Bytes, Bytes>>{{0, 0},
+                                                                       {1, 512},
+                                                                       {1500, 1536},
+                                                                       {400 * kib, 419'430},
+                                                                       {mib, mib},
+                                                                       {unlimited - 5, unlimited},
                                                                        {4096, 4096},
                                                                        {700 * kib, mib},
                                                                        {mib + 1, 2 * mib},
@@ -134,8 +229,8 @@ TEST(Devices, ChargeWhatTheirDriverRoundsTo) {
                                                                        {unlimited, unlimited}}) {
     EXPECT_EQ(nvidia.cost(size), cost) << size;
   }
-  EXPECT_EQ(machine()[2].cost(1), 4096);
-  EXPECT_EQ(machine()[3].cost(1001), 1001);
+  EXPECT_EQ(devices[2].cost(1), 4096);
+  EXPECT_EQ(devices[3].cost(1001), 1001);
 }
 
 TEST(Images, WhoseDimensionsOverflowDoNotWrap) {

@@ -3,8 +3,8 @@
 
 #include <algorithm>
 
-#include "client/cli/report.hpp"
-#include "client/cli/table.hpp"
+#include "client/cli/render/report.hpp"
+#include "client/cli/render/table.hpp"
 #include "client/cli/top/view.hpp"
 
 namespace gb::cli {

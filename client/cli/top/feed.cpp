@@ -1,6 +1,6 @@
 #include "client/cli/top/feed.hpp"
 
-#include "client/cli/report.hpp"
+#include "client/cli/render/report.hpp"
 #include "proto/wire/address.hpp"
 
 namespace gb::cli {
@@ -9,7 +9,7 @@ namespace {
 using std::chrono::milliseconds;
 
 constexpr std::size_t max_samples = 1024;  // wider than any terminal
-constexpr Millis max_silence = 2000;
+constexpr Millis silence_to_report = 2000;
 
 }  // namespace
 
@@ -32,7 +32,7 @@ milliseconds Feed::tick() {
     next_tick_ = now + milliseconds(readings_.interval);
     if (asked_) {
       const Millis silence = std::chrono::floor<milliseconds>(now - *asked_).count();
-      if (silence >= max_silence)
+      if (silence >= silence_to_report)
         readings_.trouble = "the daemon has not answered for " + format_time(silence);
       record_gap();
     } else {
@@ -55,7 +55,7 @@ void Feed::ask() {
 
 void Feed::hear() {
   try {
-    const WaitOptions waiting{.timeout = max_silence};
+    const WaitOptions waiting{.timeout = silence_to_report};
     if (!std::exchange(is_greeted_, true)) (void)channel_->receive<message::Welcome>(waiting);
     readings_.snapshot =
         parse_report<pb::Snapshot>(channel_->receive<message::Report::Answer>(waiting)->bytes);

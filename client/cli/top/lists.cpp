@@ -179,10 +179,11 @@ List queue_list(const Readings& readings, const Choices& choices) {
                         {">WAITED", 7, 7}}};
   for (const pb::Snapshot::Waiter& waiter : readings.snapshot.waiters()) {
     if (!choices.shows(waiter.device())) continue;
-    list.rows.push_back({waiter.command(),
-                         {std::to_string(waiter.job()), std::to_string(waiter.pid()), waiter.user(),
-                          std::to_string(waiter.device()), brief_bytes(waiter.wanted_bytes()),
-                          waiter.blocked_by(), format_time(waiter.waited_ms())}});
+    list.rows.push_back(
+        {waiter.command(),
+         {std::to_string(waiter.job()), std::to_string(waiter.pid()), waiter.user(),
+          std::to_string(waiter.device()), brief_bytes(waiter.wanted_bytes()),
+          waiter.stopped() ? "stopped" : waiter.blocked_by(), format_time(waiter.waited_ms())}});
   }
   return list;
 }

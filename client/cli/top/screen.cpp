@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <clocale>
+#include <map>
 
 #include "proto/model/error.hpp"
 #include "proto/model/text.hpp"
@@ -82,44 +83,28 @@ void Screen::show(const Lines& lines) const {
 
 std::optional<Key> Screen::next_key() const {
   constexpr int control_l = '\f';
-  switch (wgetch(window_)) {
-    case ERR:
-      return std::nullopt;
-    case 'q':
-    case 'Q':
-      return Key::quit;
-    case '<':
-    case KEY_LEFT:
-      return Key::sort_left;
-    case '>':
-    case 's':
-    case KEY_RIGHT:
-      return Key::sort_right;
-    case 'r':
-      return Key::reverse;
-    case 'd':
-    case '\t':
-      return Key::next_device;
-    case 'k':
-    case KEY_UP:
-      return Key::up;
-    case 'j':
-    case KEY_DOWN:
-      return Key::down;
-    case KEY_PPAGE:
-      return Key::page_up;
-    case KEY_NPAGE:
-      return Key::page_down;
-    case KEY_HOME:
-      return Key::home;
-    case KEY_END:
-      return Key::end;
-    case control_l:
-      clearok(window_, true);
-      return Key::other;
-    default:
-      return Key::other;
-  }
+  static const std::map<int, Key> keys{{'q', Key::quit},
+                                       {'Q', Key::quit},
+                                       {'<', Key::sort_left},
+                                       {KEY_LEFT, Key::sort_left},
+                                       {'>', Key::sort_right},
+                                       {'s', Key::sort_right},
+                                       {KEY_RIGHT, Key::sort_right},
+                                       {'r', Key::reverse},
+                                       {'d', Key::next_device},
+                                       {'\t', Key::next_device},
+                                       {'k', Key::up},
+                                       {KEY_UP, Key::up},
+                                       {'j', Key::down},
+                                       {KEY_DOWN, Key::down},
+                                       {KEY_PPAGE, Key::page_up},
+                                       {KEY_NPAGE, Key::page_down},
+                                       {KEY_HOME, Key::home},
+                                       {KEY_END, Key::end}};
+  const int code = wgetch(window_);
+  if (code == ERR) return std::nullopt;
+  if (code == control_l) clearok(window_, true);
+  return keys.contains(code) ? keys.at(code) : Key::other;
 }
 
 }  // namespace gb::cli

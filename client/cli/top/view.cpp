@@ -26,6 +26,12 @@ Lines alarm_lines(const Readings& readings, std::size_t columns) {
   if (snapshot.has_journal_fault()) raise("journal fault: " + snapshot.journal_fault());
   if (const auto lost = std::ranges::count_if(snapshot.buffers(), &pb::Snapshot::Buffer::lost); lost != 0)
     raise(fmt::format("buffers lost in a restart: {} (gpubudget status names them)", lost));
+  std::string owed;
+  for (const pb::Snapshot::Account& user : snapshot.users()) {
+    if (user.owed_bytes() != 0)
+      owed += fmt::format("; {} {} on device {}", user.name(), brief_bytes(user.owed_bytes()), user.device());
+  }
+  if (!owed.empty()) raise("guarantees still owed:" + owed.substr(1));
   return lines;
 }
 

@@ -17,6 +17,11 @@
  * GPUBUDGET_NO_DAEMON. Each client has one thread, with all signals blocked, that looks for a new daemon once
  * a second.
  *
+ * A stopped or hung daemon.  A call returns GPUBUDGET_NO_DAEMON once the daemon has answered nothing, not
+ * even a probe, for 10s; one that waits for memory or needs a new connection allows $GPUBUDGET_RECONNECT.
+ * Memory that the daemon grants later is given back, but a write, a free or the making of a kept buffer may
+ * still happen.
+ *
  * Structs.  Zero one and set struct_size to its size. Later versions only add fields at the end. */
 #ifndef GPUBUDGET_GPUBUDGET_H
 #define GPUBUDGET_GPUBUDGET_H

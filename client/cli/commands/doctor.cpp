@@ -1,0 +1,112 @@
+#include <dlfcn.h>
+#include <fmt/format.h>
+
+#include <filesystem>
+
+#include "client/cli/commands/commands.hpp"
+#include "client/launch/environment.hpp"
+#include "client/session/session.hpp"
+#include "kernels/opencl/discovery.hpp"
+#include "kernels/opencl/kernels.hpp"
+#include "proto/system/environment.hpp"
+
+namespace gb::cli {
+namespace {
+
+class Checklist {
+ public:
+  // `check` says what it found, or throws what is wrong.
+  void run(const std::string& subject, const char* remedy, const std::function<std::string()>& check) {
+    try {
+      fmt::print("ok    {}: {}\n", subject, check());
+    } catch (const Error& error) {
+      fmt::print("FAIL  {}: {}\n      remedy: {}\n", subject, error.what(), remedy);
+      if (exit_code_ == 0) exit_code_ = exit_code::of(error.cause());
+    }
+    (void)std::fflush(stdout);
+  }
+  [[nodiscard]] int exit_code() const { return exit_code_; }
+
+ private:
+  int exit_code_ = 0;
+};
+
+std::string check_loader() {
+  void* loader = dlopen("libOpenCL.so.1", RTLD_LAZY | RTLD_NOLOAD);
+  Dl_info info{};
+  if (loader == nullptr || dladdr(dlsym(loader, "clGetPlatformInfo"), &info) == 0) {
+    throw Error(Cause::failed, "the OpenCL functions do not come from libOpenCL.so.1");
+  }
+  return printable(info.dli_fname);
+}
+
+// A loader passes over a driver that does not load, and says nothing.
+void check_drivers(Checklist& checklist) {
+  const std::string vendors = environment("OCL_ICD_VENDORS");
+  std::error_code ignored;
+  for (const auto& entry :
+       std::filesystem::directory_iterator(vendors.empty() ? "/etc/OpenCL/vendors" : vendors, ignored)) {
+    if (entry.path().extension() != ".icd") continue;
+    checklist.run("driver " + printable(entry.path().string()),
+                  "reinstall that driver, or remove the file if its device is gone", [&] {
+                    const std::string library(trim(read_file(entry.path(), 4 * kib).value_or("")));
+                    if (library.empty()) throw Error(Cause::failed, "it names no library");
+                    if (dlopen(library.c_str(), RTLD_LAZY) == nullptr) {
+                      // NOLINTNEXTLINE(concurrency-mt-unsafe): it is this thread's
+                      throw Error(Cause::failed, printable(dlerror()));
+                    }
+                    return printable(library);
+                  });
+  }
+}
+
+std::string test_memory(cl_device_id id, const DeviceInfo& device) {
+  const Bytes size = std::min(32 * mib, device.max_alloc_bytes);
+  const cl::Kernels kernels(id);
+  const cl::Memory memory = kernels.context().allocate(size);
+  for (const bool inverted : {false, true}) {
+    kernels.write_pattern(memory.get(), size, inverted);
+    const std::uint32_t wrong = kernels.count_mismatches(memory.get(), size, inverted);
+    if (wrong != 0) throw Error(Cause::failed, fmt::format("{} of {} bytes read back wrong", wrong, size));
+  }
+  return format_bytes(size) + " written and read back, each bit both ways";
+}
+
+}  // namespace
+
+int doctor(const std::string& socket) {
+  disable_hooks();
+  Checklist checklist;
+  checklist.run("loader",
+                "install ocl-icd-libopencl1, and see what LD_PRELOAD and LD_LIBRARY_PATH put before it",
+                check_loader);
+  check_drivers(checklist);
+  cl::Discovery found;
+  checklist.run("devices", "`clinfo -l` shows what the loader sees", [&] {
+    found = cl::discover();
+    std::string chosen;
+    for (const DeviceIndex index : default_devices(found.devices))
+      chosen += fmt::format(" {} ({})", index, found.devices[index].name);
+    return fmt::format("{} found; the daemon would choose{}{}", found.devices.size(), chosen,
+                       found.devices[0].type == DeviceType::gpu ? "" : ", since no driver offers a GPU");
+  });
+  for (const DeviceIndex index : default_devices(found.devices)) {
+    checklist.run(fmt::format("memory test on device {}", index),
+                  "if the device is full, see `gpubudget status`; otherwise see the kernel's log, and run "
+                  "the vendor's diagnostics",
+                  [&] { return test_memory(found.ids[index], found.devices[index]); });
+  }
+  checklist.run("hooks", "install gpubudget again, with bin and lib under one prefix",
+                [] { return printable(launch::hooks_library()); });
+  checklist.run("socket",
+                "start the daemon (systemctl start gpubudgetd), name its socket with --socket, or ask its "
+                "admin for access",
+                [&] {
+                  const ClientSession session(socket, message::Role::observer);
+                  return fmt::format("a daemon on {} manages {} device(s)", printable(session.socket()),
+                                     session.welcome().devices.size());
+                });
+  return checklist.exit_code();
+}
+
+}  // namespace gb::cli

@@ -1,0 +1,65 @@
+#include <fmt/format.h>
+
+#include <filesystem>
+
+#include "client/cli/commands/demand.hpp"
+#include "proto/model/text.hpp"
+#include "proto/system/environment.hpp"
+
+namespace gb::cli {
+namespace {
+
+using launch::Variable;
+
+std::string for_shell(std::string_view text) {
+  std::string quoted(1, '\'');
+  for (const char c : text) quoted += c == '\'' ? "'\\''" : std::string(1, c);
+  return quoted + "'";
+}
+
+// The lines may be saved and read elsewhere, and more than once: so they extend a list only when they run.
+std::string shell_line(const Variable& variable) {
+  if (!variable.is_list) return fmt::format("export {}={}", variable.name, for_shell(variable.value));
+  return fmt::format(R"(case ":${{{0}-}}:" in *:{1}:*) ;; *) export {0}={1}"${{{0}:+:${0}}}" ;; esac)",
+                     variable.name, for_shell(variable.value));
+}
+
+std::vector<Variable> variables_for(const std::string& socket, const EnvOptions& options) {
+  std::vector<Variable> variables = launch::hook_variables();
+  if (const std::string path = socket.empty() ? environment(socket_variable) : socket; !path.empty()) {
+    variables.push_back({socket_variable, std::filesystem::absolute(path)});
+  }
+  if (options.limit) {
+    size_option("--limit", *options.limit, parse_limit);
+    variables.push_back(limit_as_variable(*options.limit));
+  }
+  if (options.no_daemon) {
+    const std::string& mode = *options.no_daemon;
+    if (mode != "warn" && mode != "quiet" && mode != "refuse")
+      throw Error(Cause::invalid, "--no-daemon takes warn, quiet or refuse, not " + quote(mode));
+    variables.push_back({no_daemon_variable, mode});
+  }
+  return variables;
+}
+
+}  // namespace
+
+int env(const std::string& socket, const EnvOptions& options) {
+  const std::string& format = options.format;
+  if (format != "sh" && format != "slurm" && format != "file")
+    throw Error(Cause::invalid, "--format takes sh, slurm or file, not " + quote(format));
+  std::string lines;
+  for (const Variable& variable : variables_for(socket, options)) {
+    if (format != "sh" && variable.value.find('\n') != std::string::npos) {
+      throw Error(Cause::invalid,
+                  fmt::format("the {} format cannot hold the line end in {}", format, quote(variable.value)));
+    }
+    if (format == "sh") lines += shell_line(variable) + "\n";
+    if (format == "slurm") lines += fmt::format("export {}={}\n", variable.name, variable.merged());
+    if (format == "file") lines += fmt::format("{}={}\n", variable.name, variable.value);
+  }
+  fmt::print("{}", lines);
+  return 0;
+}
+
+}  // namespace gb::cli

@@ -1,0 +1,53 @@
+#include "client/cli/render/summary.hpp"
+
+#include <fmt/format.h>
+
+#include "proto/model/quantity.hpp"
+
+namespace gb::cli {
+namespace {
+
+std::string row(const char* label, const std::string& value) {
+  return fmt::format("\n  {:<20}{}", label, value);
+}
+
+std::string by_size(const char* label,
+                    const google::protobuf::RepeatedPtrField<pb::Summary::SizeClass>& classes) {
+  if (classes.empty()) return row(label, "nothing");
+  std::string text;
+  for (const pb::Summary::SizeClass& size : classes) {
+    const bool is_exact = size.count() == 1 || size.bytes() == size.count() * size.up_to_bytes();
+    text +=
+        row(text.empty() ? label : "",
+            fmt::format("{}: {} x {}{}", format_bytes(size.bytes()), size.count(), is_exact ? "" : "about ",
+                        format_bytes(size.bytes() / std::max<Bytes>(size.count(), 1))));
+  }
+  return text;
+}
+
+}  // namespace
+
+std::string to_text(const pb::Summary& summary) {
+  std::string text = fmt::format("summary of job {} ({})", summary.job(), summary.command());
+  const char* label = "peak";
+  for (const pb::Summary::Device& device : summary.devices()) {
+    if (device.peak_bytes() == 0 && summary.peak_bytes() != 0) continue;
+    text += row(
+        std::exchange(label, ""),
+        fmt::format("{}{} on device {}", format_bytes(device.peak_bytes()),
+                    device.has_limit_bytes() ? " of a limit of " + format_bytes(device.limit_bytes()) : "",
+                    device.index()));
+  }
+  text += row("largest request", format_bytes(summary.largest_request_bytes()));
+  text += row("refused by us", std::to_string(summary.refusals()));
+  text += row("driver failures", std::to_string(summary.driver_failures()));
+  if (summary.has_first_refusal()) {
+    const pb::RefusalRecord& first = summary.first_refusal();
+    text += row("first refusal", fmt::format("{}, with {} available", format_bytes(first.wanted_bytes()),
+                                             format_bytes(first.available_bytes())));
+    text += by_size("live at that time", summary.live_at_refusal());
+  }
+  return text + by_size("never released", summary.never_released());
+}
+
+}  // namespace gb::cli

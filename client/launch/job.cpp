@@ -1,0 +1,133 @@
+#include "client/launch/job.hpp"
+
+#include <poll.h>
+
+#include <array>
+
+#include "proto/system/diagnostics.hpp"
+#include "proto/system/environment.hpp"
+
+// NOLINTBEGIN(concurrency-mt-unsafe): there is one thread, and the environment is what it hands down
+namespace gb::launch {
+namespace {
+
+// For the answer to a Watch, which is only read once it has begun to arrive or has been cancelled.
+constexpr Millis watch_timeout = 5000;
+constexpr int reconnect_interval_ms = 100;
+
+// The hooks hide OpenCL devices that the job was not given, but CUDA numbers its own before any hook runs.
+void hide_other_cuda_devices(const ClientSession& session, DeviceSet given) {
+  std::string uuids;
+  bool has_nvidia = false;
+  for (const DeviceInfo& device : session.welcome().devices) {
+    if (device.vendor_id != nvidia_vendor_id || device.uuid.empty()) continue;
+    has_nvidia = true;
+    if (!given.contains(device.index)) continue;
+    const bool is_partition = device.name.find(" MIG ") != std::string::npos;
+    uuids.append(uuids.empty() ? "" : ",").append(is_partition ? "MIG-" : "GPU-").append(device.uuid);
+  }
+  if (has_nvidia && !given.empty()) setenv("CUDA_VISIBLE_DEVICES", uuids.c_str(), 1);
+}
+
+// Keeps a connection to the daemon while the command runs, to hear of the job's first refusal and to notice a
+// restart. The command does not depend on it, so losing the daemon is never an error here.
+class JobWatcher {
+ public:
+  JobWatcher(ClientSession& session, const Job& job) : session_(&session), job_(&job) {}
+
+  // Connects if need be. Returns the descriptor to poll before calling receive(), or -1 if there is no
+  // daemon.
+  [[nodiscard]] int socket() {
+    try {
+      if (!channel_) connect();
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the next call tries again
+    }
+    return channel_ ? channel_->socket() : -1;
+  }
+
+  void receive() {
+    try {
+      Verdict<message::Done> answer = channel_->receive<message::Done>({.timeout = watch_timeout});
+      is_watching_ = false;
+      if (!answer) job_->on_first_refusal(answer.refusal());
+    } catch (const Error& error) {
+      is_watching_ = is_watching_ && error.cause() == Cause::no_daemon;
+      if (error.cause() != Cause::no_daemon && !channel_->is_broken()) return;
+      channel_.reset();
+      has_lost_daemon_ = true;
+    }
+  }
+
+  // Waits for a restarting daemon only if a summary was asked for, and then until `interruptions` is
+  // readable.
+  std::optional<std::string> finish(int interruptions) {
+    if (socket() >= 0 && is_watching_) {
+      channel_->tell(message::Cancel{});
+      receive();
+    }
+    channel_.reset();
+    try {
+      return session_
+          ->ask(message::Summarize{}, {.cancel_fd = interruptions, .waits_for_daemon = job_->request.tally})
+          ->bytes;
+    } catch (const Error& error) {
+      say(std::string("warning: ") + error.what() + ", so how the job fared is not known");
+      return std::nullopt;
+    }
+  }
+
+ private:
+  void connect() {
+    ClientSession::Borrowed channel = session_->borrow();
+    if (has_lost_daemon_ && channel->can_reclaim) reclaim_job(*channel);
+    if (is_watching_) channel->send(message::Watch{});
+    channel_ = std::move(channel);
+  }
+
+  // Opens the job again under its token, in case the new daemon's journal has lost it. A daemon that knows
+  // the job changes nothing.
+  void reclaim_job(Channel& channel) const {
+    message::OpenJob request = job_->request;
+    request.token = job_->opened.token;
+    if (request.reserve)
+      request.reserve = {.size = request.reserve->size, .devices = job_->opened.devices, .on_each = true};
+    try {
+      Verdict<message::JobOpened> verdict = channel.ask(request);
+      if (!verdict) throw Error(Cause::failed, describe(verdict.refusal()));
+    } catch (const Error& error) {
+      if (error.cause() == Cause::no_daemon) throw;
+      say(std::string("warning: the restarted daemon has not taken this job back: ") + error.what());
+    }
+  }
+
+  ClientSession* session_;
+  const Job* job_;
+  ClientSession::Borrowed channel_;
+  bool is_watching_ = true;  // until the daemon has answered a Watch
+  bool has_lost_daemon_ = false;
+};
+
+}  // namespace
+
+JobResult run_job(ClientSession& session, const Job& job) {
+  for (const Variable& variable : job.variables) setenv(variable.name.c_str(), variable.merged().c_str(), 1);
+  setenv(socket_variable, session.socket().c_str(), 1);
+  setenv(job_variable, job.opened.token.c_str(), 1);
+  unsetenv(disable_variable);
+  hide_other_cuda_devices(session, job.opened.devices);
+
+  const ProcessTree tree({job.command, session.socket(), job.opened.token, job.lifeline});
+  JobWatcher watcher(session, job);
+  while (true) {
+    std::array<pollfd, 3> events{
+        {{tree.signals(), POLLIN}, {watcher.socket(), POLLIN}, {tree.ended(), POLLIN}}};
+    const auto& [signals, daemon, keeper] = events;
+    poll(events.data(), events.size(), daemon.fd < 0 ? reconnect_interval_ms : -1);
+    if (signals.revents != 0) tree.forward_signal();
+    if (daemon.revents != 0) watcher.receive();
+    if (keeper.revents != 0) return {tree.ending(), watcher.finish(tree.signals())};
+  }
+}
+
+}  // namespace gb::launch
+// NOLINTEND(concurrency-mt-unsafe)

@@ -1,0 +1,276 @@
+// The clients' hand-written codec against libprotobuf. Each example is a client's struct beside the same
+// message in protobuf's text format, and is checked in both directions. The schema itself then says whether
+// the examples are complete.
+#include "client/session/codec.hpp"
+
+#include <google/protobuf/text_format.h>
+#include <google/protobuf/util/message_differencer.h>
+
+#include <map>
+#include <set>
+
+#include "client/session/messages.hpp"
+#include "proto/wire/encode.hpp"
+#include "tests/unit/throws.hpp"
+
+namespace gb::test {
+namespace {
+
+using google::protobuf::Descriptor;
+using google::protobuf::FieldDescriptor;
+using google::protobuf::Message;
+using google::protobuf::TextFormat;
+using google::protobuf::util::MessageDifferencer;
+
+template <class T>
+std::string encoded(std::uint32_t tag, const T& value) {
+  std::string bytes;
+  protozero::pbf_writer writer(bytes);
+  codec::put(writer, tag, value);
+  return bytes;
+}
+
+template <class T>
+T decoded(std::uint32_t tag, const std::string& bytes) {
+  protozero::pbf_reader reader(bytes);
+  T value{};
+  EXPECT_TRUE(reader.next(tag));
+  codec::get(reader, value);
+  return value;
+}
+
+class TheClientsCodec : public testing::Test {
+ protected:
+  template <class Request>
+  void request(const Request& value, const std::string& text) {
+    check<pb::Request>(Request::tag, value, text);
+  }
+  template <class Answer>
+  void answer(const Answer& value, const std::string& text) {
+    check<pb::Reply>(Answer::tag, value, text);
+  }
+
+  template <class Envelope, class T>
+  void check(std::uint32_t tag, const T& value, const std::string& text) {
+    Envelope expected;
+    ASSERT_TRUE(TextFormat::ParseFromString(text, &expected)) << text;
+    Envelope written;
+    ASSERT_TRUE(written.ParseFromString(encoded(tag, value))) << text;
+    EXPECT_TRUE(MessageDifferencer::Equals(written, expected)) << written.ShortDebugString() << "\nis not\n"
+                                                               << text;
+    // Writing is now known to be right, so it can show what was read.
+    EXPECT_EQ(encoded(tag, decoded<T>(tag, expected.SerializeAsString())), encoded(tag, value)) << text;
+    record(expected);
+  }
+
+  // A report stays encoded, so only its place in the reply can be wrong.
+  template <class Request>
+  void report(const std::string& name) {
+    const FieldDescriptor* field = pb::Reply::descriptor()->FindFieldByName(name);
+    EXPECT_EQ(field->number(), Request::Answer::tag) << name;
+    opaque_.insert(field);
+  }
+
+  // What the examples have failed to show about a type and all the types inside it: fields that none sets,
+  // and pairs of fields that could be swapped unnoticed because they are equal in every example.
+  [[nodiscard]] std::set<std::string> gaps(const Descriptor* type) {
+    std::set<std::string> found;
+    const std::vector<Values>& examples = examples_[type];
+    for (int i = 0; i < type->field_count(); ++i) {
+      const FieldDescriptor* field = type->field(i);
+      // The envelope's id is Channel's, and every exchange with a daemon depends on it.
+      if (opaque_.contains(field) || (type->FindOneofByName("body") != nullptr && field->name() == "id"))
+        continue;
+      if (std::ranges::all_of(examples, [&](const Values& values) { return values[i].empty(); }))
+        found.insert(std::string(field->full_name()) + " is never set");
+      for (int j = 0; j < i; ++j) {
+        if (std::ranges::all_of(examples, [&](const Values& values) { return values[i] == values[j]; }))
+          found.insert(std::string(field->full_name()) + " always equals " +
+                       std::string(type->field(j)->name()));
+      }
+      if (field->message_type() != nullptr) found.merge(gaps(field->message_type()));
+    }
+    return found;
+  }
+
+ private:
+  using Values = std::vector<std::string>;  // by the field's position; empty where it is not set
+
+  void record(const Message& message) {
+    const google::protobuf::Reflection& reflection = *message.GetReflection();
+    std::vector<const FieldDescriptor*> set_fields;
+    reflection.ListFields(message, &set_fields);
+    Values values(message.GetDescriptor()->field_count());
+    for (const FieldDescriptor* field : set_fields) {
+      std::string text;
+      TextFormat::PrintFieldValueToString(message, field, field->is_repeated() ? 0 : -1, &text);
+      values[field->index()] = "=" + (text == "true" ? "1" : text);
+      if (field->message_type() == nullptr) continue;
+      record(field->is_repeated() ? reflection.GetRepeatedMessage(message, field, 0)
+                                  : reflection.GetMessage(message, field));
+    }
+    examples_[message.GetDescriptor()].push_back(values);
+  }
+
+  std::map<const Descriptor*, std::vector<Values>> examples_;
+  std::set<const FieldDescriptor*> opaque_;
+};
+
+TEST_F(TheClientsCodec, AgreesWithLibprotobufOnEveryFieldOfEveryRequest) {
+  const message::Demand demand{
+      .size = {.bytes = unlimited, .millionths = 2}, .devices = {3}, .on_each = true, .wait = 4};
+  const std::string text =
+      "{ size { bytes: 18446744073709551615 millionths: 2 } devices: 3 on_each: true wait_ms: 4 }";
+  const std::string long_name(300, 'n');
+
+  request(message::Hello{.role = message::Role::holder, .job_token = "t", .session = 5, .limit = Size{}},
+          "hello { role: HOLDER job_token: 't' session: 5 limit {} }");
+  request(message::Hello{.role = message::Role::launcher}, "hello { role: LAUNCHER }");
+  request(message::Hello{.role = message::Role::observer}, "hello { role: OBSERVER }");
+  request(message::Goodbye{}, "goodbye {}");
+  request(message::Cancel{}, "cancel {}");
+  request(message::Ring{}, "ring {}");
+  request(message::Available{7}, "available { device: 7 }");
+  request(message::Available{0}, "available {}");
+  request(message::Spend{.demand = demand, .one_buffer = true},
+          "spend { demand " + text + " one_buffer: true }");
+  request(message::Spend{.trial = true}, "spend { demand { size {} } trial: true }");
+  request(message::Reserve{.demand = demand}, "reserve " + text);
+  request(message::Reserve{.demand = {.progress = true}}, "reserve { size {} progress: true }");
+  const auto allocate = [&](message::Allocate value, const std::string& fields) {
+    value.demand = demand;
+    request(value, "allocate { demand " + text + fields + " }");
+  };
+  allocate({.name = long_name, .lifetime = message::Lifetime::kept, .exist_ok = true},
+           "name: '" + long_name + "' lifetime: KEPT exist_ok: true");
+  allocate({.lifetime = message::Lifetime::job, .share_with_all = true},
+           "lifetime: JOB share_with_all: true");
+  allocate({.share_with_gid = 0, .spillable = true}, "share_with_gid: 0 spillable: true");
+  allocate({.share_with_gid = 9, .attachable = true}, "share_with_gid: 9 attachable: true");
+  request(message::Open{.name = std::string("\0\xff", 2), .wait = 6},
+          R"(open { name: '\000\377' wait_ms: 6 })");
+  request(message::Remove{.name = "n", .wait = 6, .progress = true},
+          "remove { name: 'n' wait_ms: 6 progress: true }");
+  request(message::Close{8}, "close { handle: 8 }");
+  request(message::OpenWindow{}, "open_window {}");
+  request(message::Transfer{.handle = 2, .write = true, .offset = 3, .window_offset = 4, .size = 5},
+          "transfer { handle: 2 write: true offset: 3 window_offset: 4 size_bytes: 5 }");
+  request(message::Checksum{8}, "checksum { handle: 8 }");
+  request(
+      message::OpenJob{.command = "c",
+                       .limit = Size{.bytes = 9},
+                       .reserve = demand,
+                       .wait = 6,
+                       .tally = true,
+                       .token = "t"},
+      "open_job { command: 'c' limit { bytes: 9 } reserve " + text + " wait_ms: 6 tally: true token: 't' }");
+  request(message::OpenJob{}, "open_job {}");
+  request(message::Watch{}, "watch {}");
+  request(message::Summarize{}, "summarize {}");
+  request(message::Notice{.driver_failed = true, .unmanaged_device = "d"},
+          "notice { driver_failed: true unmanaged_device: 'd' }");
+  request(message::Release{8}, "release { handle: 8 }");
+  request(message::Report{}, "report {}");
+  request(message::Refusals{}, "refusals {}");
+  request(message::Attach{8}, "attach { handle: 8 }");
+  request(message::PinWindow{8}, "pin_window { handle: 8 }");
+  request(message::Resume{.holdings = {{.device = 2, .bytes = 3}, {}},
+                          .reservations = {{.handle = 4, .device = 5, .size = 6, .existed = true}}},
+          "resume { holdings { device: 2 bytes: 3 } holdings {} reservations { handle: 4 device: 5 "
+          "size_bytes: 6 existed: true } }");
+  request(message::Resume{}, "resume {}");
+
+  EXPECT_THAT(gaps(pb::Request::descriptor()), testing::IsEmpty());
+}
+
+Refusal example_refusal() {
+  return {.reason = Reason::deadlock,
+          .limit = Limit::group,
+          .owner = "g",
+          .device = 5,
+          .device_name = "gpu",
+          .reservation = true,
+          .wanted_bytes = 6,
+          .limit_bytes = 7,
+          .available_bytes = 8,
+          .holders = {{.pid = 9, .name = "p", .user = "u", .bytes = 10, .reserved = true}, {.name = "q"}},
+          .others_bytes = 11,
+          .spill = SpillState::full};
+}
+
+DeviceInfo example_device() {
+  return {.index = 3,
+          .name = "n",
+          .platform = "p",
+          .type = DeviceType::cpu,
+          .uuid = "u",
+          .pci_address = "a",
+          .position = 4,
+          .twin = 5,
+          .vendor_id = 6,
+          .global_bytes = 7,
+          .max_alloc_bytes = 8,
+          .attachable = true,
+          .cost_rule = {.granule_bytes = 64, .packed_bytes = 16}};
+}
+
+TEST_F(TheClientsCodec, AgreesWithLibprotobufOnEveryFieldOfEveryAnswer) {
+  const std::string refusal =
+      "{ reason: 3 limit: 4 owner: 'g' device: 5 device_name: 'gpu' reservation: true wanted_bytes: 6 "
+      "limit_bytes: 7 available_bytes: 8 holders { pid: 9 name: 'p' user: 'u' bytes: 10 reserved: true } "
+      "holders { name: 'q' } others_bytes: 11 spill: 2 }";
+
+  answer(message::Failure{.cause = Cause::not_found, .text = "t"}, "error { cause: 4 message: 't' }");
+  check<pb::Reply>(message::refusal_tag, example_refusal(), "refusal " + refusal);
+  answer(message::Queued{.place = 2, .obstacle = example_refusal()},
+         "queued { place: 2 obstacle " + refusal + " }");
+  answer(message::Done{}, "done {}");
+  answer(
+      message::Welcome{.capabilities = {"a", "", "b"},
+                       .session = 2,
+                       .devices = {example_device()},
+                       .job_devices = {3},
+                       .wait = 4,
+                       .tally = true,
+                       .warning = "w"},
+      "welcome { capabilities: ['a', '', 'b'] session: 2 devices { index: 3 name: 'n' platform: 'p' type: 2 "
+      "uuid: 'u' pci_address: 'a' position: 4 twin: 5 vendor_id: 6 global_bytes: 7 max_alloc_bytes: 8 "
+      "attachable: true cost_rule { granule_bytes: 64 packed_bytes: 16 } } job_devices: 3 wait_ms: 4 "
+      "tally: true warning: 'w' }");
+  answer(message::Welcome{.adrift = true}, "welcome { adrift: true }");
+  answer(message::Number{unlimited}, "number { value: 18446744073709551615 }");
+  answer(message::Claim{.handle = 2, .device = 3, .size = 4, .existed = true},
+         "claim { handle: 2 device: 3 size_bytes: 4 existed: true }");
+  answer(message::JobOpened{.id = 2, .token = "t", .devices = {3}}, "job { id: 2 token: 't' devices: 3 }");
+  answer(message::Resumed{{{2}, {3}}}, "resumed { handles { handle: 2 } handles { handle: 3 } }");
+  report<message::Summarize>("summary");
+  report<message::Report>("snapshot");
+  report<message::Refusals>("refusals");
+
+  EXPECT_THAT(gaps(pb::Reply::descriptor()), testing::IsEmpty());
+}
+
+TEST_F(TheClientsCodec, HasATestThatNoticesMissingExamples) {
+  request(message::Transfer{.handle = 2, .offset = 2}, "transfer { handle: 2 offset: 2 }");
+  EXPECT_THAT(gaps(pb::Request::descriptor()),
+              testing::IsSupersetOf({"gb.pb.Request.watch is never set", "gb.pb.Transfer.write is never set",
+                                     "gb.pb.Transfer.offset always equals handle"}));
+}
+
+TEST_F(TheClientsCodec, ReadsWhatTheDaemonsEncoderWritesAndSkipsWhatIsNew) {
+  pb::Reply reply;
+  encode(example_refusal(), *reply.mutable_refusal());
+  pb::Refusal::GetReflection()
+      ->MutableUnknownFields(reply.mutable_refusal())
+      ->AddLengthDelimited(99, "from a later version");
+  EXPECT_EQ(encoded(1, decoded<Refusal>(message::refusal_tag, reply.SerializeAsString())),
+            encoded(1, example_refusal()));
+
+  encode(example_device(), *reply.mutable_welcome()->add_devices());
+  const auto welcome = decoded<message::Welcome>(message::Welcome::tag, reply.SerializeAsString());
+  EXPECT_EQ(encoded(1, welcome.devices.at(0)), encoded(1, example_device()));
+  EXPECT_EQ(encoded(1, decode(reply.welcome().devices(0))), encoded(1, example_device()));
+}
+
+}  // namespace
+}  // namespace gb::test
