@@ -1,7 +1,7 @@
 find_package(GTest REQUIRED CONFIG)
 include(GoogleTest)
 
-add_library(test_child STATIC support/bytes.cpp support/child.cpp)
+add_library(test_child STATIC support/bytes.cpp support/child.cpp support/journal_file.cpp)
 target_link_libraries(test_child PUBLIC gb_wire)
 add_library(test_support STATIC support/lab.cpp)
 target_link_libraries(test_support PUBLIC test_child gb_schema GTest::gmock_main)

@@ -1,6 +1,5 @@
 #include <csignal>
 
-#include "proto/system/environment.hpp"
 #include "tests/support/lab.hpp"
 
 namespace gb::test {
@@ -11,8 +10,7 @@ class Health : public Lab {
  protected:
   Health() {
     use_fake_opencl();
-    launch.environment["LD_LIBRARY_PATH"] = library("fakes") + ":" + environment("LD_LIBRARY_PATH");
-    launch.environment["FAKE_GPU_TROUBLE"] = write("trouble", "");
+    use_fake_nvml();
   }
 
   void start_with(const std::string& context_idle) {

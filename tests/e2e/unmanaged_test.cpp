@@ -1,4 +1,3 @@
-#include "proto/system/environment.hpp"
 #include "tests/support/lab.hpp"
 
 namespace gb::test {
@@ -9,8 +8,7 @@ class Unmanaged : public Lab {
  protected:
   Unmanaged() {
     use_fake_opencl();
-    launch.environment["LD_LIBRARY_PATH"] = library("fakes") + ":" + environment("LD_LIBRARY_PATH");
-    launch.environment["FAKE_NVML_USE"] = write("use", "");
+    use_fake_nvml();
     start_daemon({"--headroom", "0", "--context-idle", "0", "--device", "0"});
   }
 

@@ -39,6 +39,13 @@ int main() try {
          return std::to_string(
              std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count());
        }},
+      // All of the last refusal's text, on one line.
+      {"why",
+       [](Arguments&) {
+         std::string text = gpubudget_last_message();
+         std::ranges::replace(text, '\n', ' ');
+         return text;
+       }},
       {"available", [&](Arguments&) { return std::to_string(client().available() >> 20U) + "M"; }},
       {"open",
        [&](Arguments& a) {

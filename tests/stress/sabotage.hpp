@@ -12,6 +12,7 @@ constexpr const char* sabotage_variable = "GPUBUDGET_SABOTAGE";  // the file tha
 struct Sabotage {
   std::atomic<bool> awaits_kernel;  // nothing is counted until one has run, as at the end of opening a device
   std::atomic<std::int64_t> countdown;  // the call that takes it from 1 to 0 fails
+  std::array<char, 64> prefix;          // only calls whose names start with it are counted
 
   std::atomic<bool> has_struck;  // set after these two
   std::array<char, 64> call;

@@ -77,6 +77,7 @@ struct Call {
     const bool is_ours = our_code.has(caller) || (name == "pthread_create" && standard_library.has(caller));
     if (sabotage == nullptr || !is_ours) return false;
     if (name == "clFinish") sabotage->awaits_kernel = false;
+    if (!name.starts_with(sabotage->prefix.data())) return false;
     if (sabotage->awaits_kernel || sabotage->countdown-- != 1) return false;
     sabotage->call = {};
     name.copy(sabotage->call.data(), sabotage->call.size() - 1);

@@ -119,6 +119,15 @@ void Child::signal(int number) const {
   if (!reaped_) kill(pid_, number);
 }
 
+void Child::suspend() const {
+  if (reaped_ || kill(-pid_, SIGSTOP) != 0 || !becomes_stopped(pid_))
+    throw Error(Cause::failed, "a child did not stop; its errors: " + errors());
+}
+
+void Child::resume() const {
+  if (!reaped_) kill(-pid_, SIGCONT);
+}
+
 void Child::say(const std::string& line) const {
   const std::string whole = line + "\n";
   write_fully(input_.get(), std::as_bytes(std::span(whole)), "to a child");
@@ -174,6 +183,16 @@ bool eventually(const std::function<bool()>& condition) {
     std::this_thread::sleep_for(std::chrono::milliseconds(5));
   }
   return true;
+}
+
+bool logs(const Child& child, const std::string& text) {
+  return eventually([&] { return child.errors().find(text) != std::string::npos; });
+}
+
+bool becomes_stopped(pid_t pid) {
+  const std::string status = "/proc/" + std::to_string(pid) + "/status";
+  return eventually(
+      [&] { return read_file(status, mib).value_or("").find("State:\tT") != std::string::npos; });
 }
 
 }  // namespace gb::test

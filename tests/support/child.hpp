@@ -44,6 +44,9 @@ class Child {
 
   [[nodiscard]] pid_t pid() const { return pid_; }
   void signal(int number) const;
+  // Stops its whole process group, as Ctrl-Z does, and returns once the child itself has stopped.
+  void suspend() const;
+  void resume() const;
 
   void say(const std::string& line) const;
   // The next line of standard output. Throws at its end, or after a long time.
@@ -72,5 +75,8 @@ inline Outcome run(const Words& command, const Launch& launch = {}) {
 
 // Polls. The deadline is only there to end a test that has failed.
 [[nodiscard]] bool eventually(const std::function<bool()>& condition);
+// Whether it comes to write this on standard error.
+[[nodiscard]] bool logs(const Child& child, const std::string& text);
+[[nodiscard]] bool becomes_stopped(pid_t pid);
 
 }  // namespace gb::test

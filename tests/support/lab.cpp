@@ -1,5 +1,6 @@
 #include "tests/support/lab.hpp"
 
+#include <google/protobuf/text_format.h>
 #include <google/protobuf/util/json_util.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -8,6 +9,7 @@
 #include <fstream>
 
 #include "proto/model/error.hpp"
+#include "proto/system/environment.hpp"
 
 namespace gb::test {
 
@@ -16,6 +18,15 @@ namespace fs = std::filesystem;
 testing::Matcher<const Outcome&> ends(int code, const std::string& saying) {
   return AllOf(testing::Field("code", &Outcome::code, code),
                testing::Field("err", &Outcome::err, HasSubstr(saying)));
+}
+
+std::string one_line_text(const google::protobuf::Message& message) {
+  google::protobuf::TextFormat::Printer printer;
+  printer.SetSingleLineMode(true);
+  std::string text;
+  if (!printer.PrintToString(message, &text)) throw Error(Cause::failed, "cannot print a message");
+  if (text.ends_with(' ')) text.pop_back();
+  return text;
 }
 
 void parse_json(const std::string& json, google::protobuf::Message& out) {
@@ -68,7 +79,11 @@ std::string Lab::library(const std::string& name) const {
 }
 
 void Lab::start_daemon(const Words& options) {
-  const Words command = Words{program("gpubudgetd")} + options;
+  start_daemon_at(program("gpubudgetd"), options);
+}
+
+void Lab::start_daemon_at(const std::string& executable, const Words& options) {
+  const Words command = Words{executable} + options;
   Child& started = daemon_.emplace(manager_ ? manager_->start(command, launch) : Child(command, launch));
   const auto is_listening = [&] { return started.errors().find("listening on") != std::string::npos; };
   if (!eventually([&] { return is_listening() || started.has_spoken(); }) || !is_listening()) {
@@ -105,6 +120,12 @@ void Lab::use_fake_opencl() {
   launch.environment["OCL_ICD_VENDORS"] = path("vendors/");
   launch.environment["OCL_ICD_FILENAMES"] = std::nullopt;
   launch.environment["OCL_ICD_PLATFORM_SORT"] = "none";
+}
+
+void Lab::use_fake_nvml() {
+  launch.environment["LD_LIBRARY_PATH"] = library("fakes") + ":" + environment("LD_LIBRARY_PATH");
+  launch.environment["FAKE_NVML_USE"] = write("use", "");
+  launch.environment["FAKE_GPU_TROUBLE"] = write("trouble", "");
 }
 
 bool Lab::allow_other_users() {
@@ -144,6 +165,13 @@ pb::Snapshot Lab::status() const {
   const Outcome outcome = cli({"status", "--json"});
   if (outcome.code != 0) throw Error(Cause::failed, "status failed: " + outcome.err);
   return parse<pb::Snapshot>(outcome.out);
+}
+
+bool Lab::comes_to_hold(Bytes used_bytes, Bytes reserved_bytes) const {
+  return eventually([&] {
+    const pb::Snapshot::Device now = device();
+    return now.used_bytes() == used_bytes && now.reserved_bytes() == reserved_bytes;
+  });
 }
 
 bool Lab::becomes_empty() const {

@@ -42,6 +42,8 @@ class Lab : public testing::Test {
   [[nodiscard]] std::string library(const std::string& name) const;
 
   void start_daemon(const Words& options = {"--budget", "100M"});
+  // Another build's.
+  void start_daemon_at(const std::string& executable, const Words& options);
   void start_configured(const std::string& toml, const Words& options = {});
   // Returns the daemon's log line about it.
   std::string reload(const std::string& toml);
@@ -53,6 +55,9 @@ class Lab : public testing::Test {
   Manager& manager() { return manager_.value(); }  // NOLINT(bugprone-unchecked-optional-access): it throws
   // In place of the machine's drivers: a CPU platform, and then two GPUs of one name. They run no kernels.
   void use_fake_opencl();
+  // NVML for those GPUs. What it says is in use is in the file "use", and the first GPU's trouble in
+  // "trouble".
+  void use_fake_nvml();
   // Copies the programs to where other users can run them. False unless the tests run as root.
   [[nodiscard]] bool allow_other_users();
 
@@ -74,6 +79,7 @@ class Lab : public testing::Test {
   [[nodiscard]] pb::Snapshot status() const;
   [[nodiscard]] pb::Snapshot::Device device(int position = 0) const { return status().devices(position); }
   [[nodiscard]] Bytes used() const { return device().used_bytes(); }
+  [[nodiscard]] bool comes_to_hold(Bytes used_bytes, Bytes reserved_bytes) const;
   [[nodiscard]] bool becomes_empty() const;
   [[nodiscard]] bool has_waiters(int count) const;
 
@@ -85,6 +91,9 @@ class Lab : public testing::Test {
   std::optional<Manager> manager_;
   std::optional<Child> daemon_;
 };
+
+// In protobuf's text format. Newer releases make ShortDebugString() unfit for comparing, on purpose.
+std::string one_line_text(const google::protobuf::Message& message);
 
 void parse_json(const std::string& json, google::protobuf::Message& out);
 template <class Report>
