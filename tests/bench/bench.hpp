@@ -47,7 +47,11 @@ inline Bytes unit_for(const DeviceInfo& device) {
   return device.type == DeviceType::cpu ? gib / 16 : gib;
 }
 
+// The one in $GPUBUDGET_BIN, or else the one beside this program.
 std::string program(const std::string& name);
+
+// What the process has used so far, in all its threads.
+Seconds cpu_time_of(pid_t pid);
 
 // A daemon of the benchmark's own, which the programs that it starts will find.
 class Daemon {
@@ -80,5 +84,6 @@ void hooks();
 void buffers();
 void transfers();
 void scale();
+void stress();
 
 }  // namespace gb::bench

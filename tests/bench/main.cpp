@@ -1,11 +1,15 @@
-// gpubudget-bench [ledger|requests|hooks|buffers|transfers|scale]...
+// gpubudget-bench [ledger|requests|hooks|buffers|transfers|scale|stress]...
 #include <fmt/format.h>
 #include <sys/resource.h>
 
+#include <array>
+#include <ctime>
 #include <filesystem>
 
 #include "kernels/opencl/discovery.hpp"
 #include "proto/model/error.hpp"
+#include "proto/model/text.hpp"
+#include "proto/system/environment.hpp"
 #include "tests/bench/bench.hpp"
 
 namespace gb::bench {
@@ -37,7 +41,17 @@ void compare(const std::string& name, const std::string& target, int turns,
 }
 
 std::string program(const std::string& name) {
+  if (const std::string directory = environment("GPUBUDGET_BIN"); !directory.empty())
+    return directory + "/" + name;
   return std::filesystem::read_symlink("/proc/self/exe").replace_filename(name);
+}
+
+Seconds cpu_time_of(pid_t pid) {
+  clockid_t clock = 0;
+  timespec time{};
+  if (clock_getcpuclockid(pid, &clock) != 0 || clock_gettime(clock, &time) != 0)
+    throw Error(Cause::failed, "cannot read the CPU time of process " + std::to_string(pid));
+  return static_cast<Seconds>(time.tv_sec) + static_cast<Seconds>(time.tv_nsec) / 1e9;
 }
 
 // In memory, as a service's runtime directory is.
@@ -78,13 +92,20 @@ int main(int argc, char** argv) try {
     setrlimit(RLIMIT_NOFILE, &files);
   }
   const gb::test::Words chosen(argv + 1, argv + argc);
-  fmt::print("device: {}\n", gb::cl::discover().devices.at(0).name);
-  for (const auto& [name, run] : {std::pair{"ledger", &bench::ledger},
-                                  {"requests", &bench::requests},
-                                  {"hooks", &bench::hooks},
-                                  {"buffers", &bench::buffers},
-                                  {"transfers", &bench::transfers},
-                                  {"scale", &bench::scale}}) {
+  using Group = std::pair<std::string_view, void (*)()>;
+  const std::array<Group, 7> groups{{{"ledger", bench::ledger},
+                                     {"requests", bench::requests},
+                                     {"hooks", bench::hooks},
+                                     {"buffers", bench::buffers},
+                                     {"transfers", bench::transfers},
+                                     {"scale", bench::scale},
+                                     {"stress", bench::stress}}};
+  for (const std::string& name : chosen) {
+    if (std::ranges::count(groups, name, &Group::first) == 0)
+      throw gb::Error(gb::Cause::invalid, "there is no group of benchmarks named " + gb::quote(name));
+  }
+  fmt::print("device: {}\ndaemon: {}\n", gb::cl::discover().devices.at(0).name, bench::program("gpubudgetd"));
+  for (const auto& [name, run] : groups) {
     if (chosen.empty() || std::ranges::find(chosen, name) != chosen.end()) run();
   }
 } catch (const std::exception& error) {

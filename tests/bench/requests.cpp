@@ -108,15 +108,13 @@ void requests() {
   compare(
       "a request with no driver / a bare round trip", "at most 1.5x", 41,
       [&] { return median_of(500, [&] { return time_of([&] { (void)client.available(0); }); }); }, bare);
-  compare(
-      "one that is journalled / the same", "at most 1.5x", 41,
-      [&] {
-        return median_of(250, [&] { return time_of([&] { (void)client.reserve(2 * mib).value(); }) / 2; });
-      },
-      bare);
-  compare(
-      "  the floor: an echo behind epoll that appends to a file / the same", "none", 41,
-      [&] { return median_of(500, [&] { return journalled.round_trip(); }); }, bare);
+  const auto reserve_or_release = [&] {
+    return median_of(250, [&] { return time_of([&] { (void)client.reserve(2 * mib).value(); }) / 2; });
+  };
+  const auto floor = [&] { return median_of(500, [&] { return journalled.round_trip(); }); };
+  compare("one that is journalled / the same", "none", 41, reserve_or_release, bare);
+  compare("  the floor: an echo behind epoll that appends to a file / the same", "none", 41, floor, bare);
+  compare("one that is journalled / its floor", "at most 1.15x", 101, reserve_or_release, floor);
   compare(
       "from a free to the waiter running / a bare round trip", "at most 3x", 21,
       [&] { return median_of(50, [&] { return from_free_to_waiter(client, other); }); },

@@ -111,17 +111,10 @@ class Crowd {
 };
 
 std::string share_of_a_core(pid_t pid) {
-  const auto busy = [&] {
-    clockid_t clock = 0;
-    timespec time{};
-    clock_getcpuclockid(pid, &clock);
-    clock_gettime(clock, &time);
-    return static_cast<Seconds>(time.tv_sec) + static_cast<Seconds>(time.tv_nsec) / 1e9;
-  };
   std::this_thread::sleep_for(std::chrono::seconds(2));
-  const Seconds before = busy();
+  const Seconds before = cpu_time_of(pid);
   const Seconds span = time_of([] { std::this_thread::sleep_for(std::chrono::seconds(8)); });
-  return fmt::format("{:.3f}%", 100 * (busy() - before) / span);
+  return fmt::format("{:.3f}%", 100 * (cpu_time_of(pid) - before) / span);
 }
 
 void rest(const std::string& state, const Daemon& daemon) {

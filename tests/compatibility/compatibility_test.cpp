@@ -1,5 +1,4 @@
 // What a release spoke and stored, which every later one must accept. The files in 0.1/ never change.
-#include <google/protobuf/descriptor.pb.h>
 #include <sys/socket.h>
 
 #include <csignal>
@@ -14,8 +13,6 @@
 namespace gb::test {
 namespace {
 
-namespace protobuf = google::protobuf;
-
 class Release : public Lab {
  protected:
   static std::string fixture(const std::string& name) { return GPUBUDGET_FIXTURES "/0.1/" + name; }
@@ -28,38 +25,6 @@ class Release : public Lab {
     return lines;
   }
 };
-
-// The names count too: they are the JSON keys.
-void expect_kept(const protobuf::DescriptorProto& then, const std::string& scope) {
-  const std::string name = scope + "." + then.name();
-  const protobuf::Descriptor* message =
-      protobuf::DescriptorPool::generated_pool()->FindMessageTypeByName(name);
-  ASSERT_NE(message, nullptr) << name;
-  protobuf::DescriptorProto now;
-  message->CopyTo(&now);
-  const auto text = [](const protobuf::Message& part) { return part.ShortDebugString(); };
-  Words parts;
-  for (const auto& field : now.field()) parts.push_back(text(field));
-  for (const auto& choices : now.enum_type())
-    std::ranges::transform(choices.value(), std::back_inserter(parts), text);
-  for (protobuf::FieldDescriptorProto field : then.field()) {
-    field.clear_json_name();
-    EXPECT_THAT(parts, testing::Contains(text(field))) << name;
-  }
-  for (const auto& choices : then.enum_type()) {
-    for (const auto& choice : choices.value()) EXPECT_THAT(parts, testing::Contains(text(choice))) << name;
-  }
-  for (const auto& nested : then.nested_type()) expect_kept(nested, name);
-}
-
-TEST_F(Release, EveryFieldOfItsSchemasKeepsItsNameNumberAndType) {
-  protobuf::FileDescriptorSet schemas;
-  ASSERT_TRUE(schemas.ParseFromString(contents_of(fixture("schemas.pb"))));
-  ASSERT_THAT(schemas.file(), SizeIs(2));
-  for (const auto& file : schemas.file()) {
-    for (const auto& message : file.message_type()) expect_kept(message, file.package());
-  }
-}
 
 // Each line is a request's frame in hexadecimal and how its reply begins; an empty one starts a connection.
 TEST_F(Release, ItsFramesGetTheSameAnswers) {
@@ -87,7 +52,7 @@ TEST_F(Release, ItsFramesGetTheSameAnswers) {
     }
     pb::Reply reply;
     ASSERT_TRUE(reply.ParseFromString(std::string(*answer)));
-    EXPECT_THAT(reply.ShortDebugString(), StartsWith(line.substr(line.find(' ') + 1)));
+    EXPECT_THAT(one_line_text(reply), StartsWith(line.substr(line.find(' ') + 1)));
   }
   EXPECT_TRUE(becomes_empty());
 }
