@@ -61,16 +61,6 @@ target_compile_definitions(gb_launch PRIVATE GPUBUDGET_BIN_TO_LIB="${bin_to_lib}
 add_library(gb_layout STATIC cli/render/table.cpp cli/top/devices.cpp cli/top/line.cpp cli/top/lists.cpp cli/top/view.cpp)
 target_link_libraries(gb_layout PUBLIC gb_schema PRIVATE fmt::fmt-header-only)
 
-# Statically where it can be: every command would pay for loading it, `run` too.
-pkg_check_modules(ncurses REQUIRED ncursesw)
-add_library(gb_screen STATIC cli/top/screen.cpp)
-target_include_directories(gb_screen SYSTEM PRIVATE ${ncurses_INCLUDE_DIRS})
-target_link_libraries(gb_screen PUBLIC gb_layout)
-foreach(name ${ncurses_STATIC_LIBRARIES})
-  find_library(ncurses_${name}_FILE NAMES lib${name}.a ${name} HINTS ${ncurses_LIBRARY_DIRS} REQUIRED)
-  target_link_libraries(gb_screen PRIVATE ${ncurses_${name}_FILE})
-endforeach()
-
 add_executable(gpubudget-cli
   cli/main.cpp cli/top/feed.cpp
   cli/commands/alloc.cpp cli/commands/buffers.cpp cli/commands/demand.cpp cli/commands/devices.cpp
@@ -78,8 +68,17 @@ add_executable(gpubudget-cli
   cli/commands/release.cpp cli/commands/run.cpp cli/commands/status.cpp cli/commands/top.cpp
   cli/render/json.cpp cli/render/output_file.cpp cli/render/summary.cpp cli/render/terminal.cpp)
 set_target_properties(gpubudget-cli PROPERTIES OUTPUT_NAME gpubudget)
-target_link_libraries(gpubudget-cli PRIVATE gb_launch gb_screen gb_opencl CLI11::CLI11 fmt::fmt-header-only
+target_link_libraries(gpubudget-cli PRIVATE gb_launch gb_layout gb_opencl CLI11::CLI11 fmt::fmt-header-only
                                             nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
+# The macros of ncurses must not reach the other sources. It is linked statically where it can be, since every
+# command would pay for loading it.
+set_source_files_properties(cli/commands/top.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+pkg_check_modules(ncurses REQUIRED ncursesw)
+target_include_directories(gpubudget-cli SYSTEM PRIVATE ${ncurses_INCLUDE_DIRS})
+foreach(name ${ncurses_STATIC_LIBRARIES})
+  find_library(ncurses_${name}_FILE NAMES lib${name}.a ${name} HINTS ${ncurses_LIBRARY_DIRS} REQUIRED)
+  target_link_libraries(gpubudget-cli PRIVATE ${ncurses_${name}_FILE})
+endforeach()
 if(Protobuf_USE_STATIC_LIBS AND NOT GPUBUDGET_SANITIZE)
   # Most of what `run` adds to a command is the dynamic linker's time.
   target_link_options(gpubudget-cli PRIVATE -static-libstdc++ -static-libgcc LINKER:--exclude-libs,ALL)

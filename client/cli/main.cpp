@@ -1,6 +1,5 @@
 #include <CLI/CLI.hpp>
 #include <functional>
-#include <map>
 #include <set>
 
 #include "client/cli/commands/commands.hpp"
@@ -49,8 +48,8 @@ class Parser {
       throw Error(Cause::invalid, "did not expect " + quote(*stray_) +
                                       " before --; an optional value needs an equals sign, as in --wait=30s");
     }
-    if (app_.get_subcommands().empty()) throw Error(Cause::invalid, "which command?\n" + app_.help());
-    return actions_.at(app_.get_subcommands().front())();
+    if (!chosen_) throw Error(Cause::invalid, "which command?\n" + app_.help());
+    return chosen_();
   }
 
  private:
@@ -79,9 +78,9 @@ class Parser {
   }
 
   CLI::App& command(const char* name, const char* help, std::function<int()> action) {
-    CLI::App* added = app_.add_subcommand(name, help);
-    actions_[added] = std::move(action);
-    return *added;
+    return *app_.add_subcommand(name, help)->callback([this, action = std::move(action)] {
+      chosen_ = action;
+    });
   }
 
   static void add_text(CLI::App& to, const char* name, Text& value, const char* value_name,
@@ -195,7 +194,7 @@ class Parser {
   }
 
   CLI::App app_{"Share GPU memory: see who holds it, cap a job, reserve it, or wait for it.", "gpubudget"};
-  std::map<const CLI::App*, std::function<int()>> actions_;
+  std::function<int()> chosen_;
   std::string socket_;
   std::string name_;
   std::string file_;

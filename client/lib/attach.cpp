@@ -1,4 +1,4 @@
-#include "client/lib/buffer.hpp"
+#include "client/lib/boundary.hpp"
 #include "kernels/opencl/import.hpp"
 
 using namespace gb;  // NOLINT(google-build-using-namespace): the C functions cannot be inside it

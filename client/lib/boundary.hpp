@@ -12,6 +12,11 @@ struct gpubudget_client {
   std::shared_ptr<gb::ClientSession> session;
 };
 
+struct gpubudget_buffer {
+  std::shared_ptr<gb::ClientSession> session;
+  gb::message::Claim claim;
+};
+
 struct gpubudget_cancel {
   gb::Fd event;
 };

@@ -1,4 +1,4 @@
-#include "client/lib/buffer.hpp"
+#include "client/lib/boundary.hpp"
 
 #include "client/session/transfer.hpp"
 #include "proto/system/copy.hpp"
@@ -28,17 +28,17 @@ message::Allocate allocation_of(const gpubudget_buffer_options* given) {
   return allocate;
 }
 
-// `move` is upload or download.
-gpubudget_status in_place(decltype(upload) move, gpubudget_buffer* buffer, Bytes offset, Bytes size,
+gpubudget_status in_place(Direction direction, gpubudget_buffer* buffer, Bytes offset, Bytes size,
                           gpubudget_piece_handler handler, void* context) {
   return guarded([&] {
     ClientSession& session = session_of(required(buffer, "buffer").session);
     required(handler, "handler");
-    move(session, buffer->claim, offset, size, [&, at = offset](std::span<std::byte> piece) mutable {
-      if (handler(context, at, piece.data(), piece.size()) != 0)
-        throw Error(Cause::failed, "the handler stopped the transfer");
-      at += piece.size();
-    });
+    transfer(direction, session, buffer->claim, offset, size,
+             [&, at = offset](std::span<std::byte> piece) mutable {
+               if (handler(context, at, piece.data(), piece.size()) != 0)
+                 throw Error(Cause::failed, "the handler stopped the transfer");
+               at += piece.size();
+             });
   });
 }
 
@@ -48,14 +48,12 @@ gpubudget_status copy(gpubudget_buffer* buffer, Bytes offset, Byte* next, Bytes 
   return guarded([&] {
     ClientSession& session = session_of(required(buffer, "buffer").session);
     if (size != 0) required(next, "data");
-    (std::is_const_v<Byte> ? upload : download)(session, buffer->claim, offset, size,
-                                                [&](std::span<std::byte> piece) {
-                                                  if constexpr (std::is_const_v<Byte>)
-                                                    copy_in_parallel({next, piece.size()}, piece.data());
-                                                  if constexpr (!std::is_const_v<Byte>)
-                                                    copy_in_parallel(piece, next);
-                                                  next += piece.size();
-                                                });
+    constexpr Direction direction = std::is_const_v<Byte> ? Direction::upload : Direction::download;
+    transfer(direction, session, buffer->claim, offset, size, [&](std::span<std::byte> piece) {
+      if constexpr (direction == Direction::upload) copy_in_parallel({next, piece.size()}, piece.data());
+      if constexpr (direction == Direction::download) copy_in_parallel(piece, next);
+      next += piece.size();
+    });
   });
 }
 
@@ -115,12 +113,12 @@ gpubudget_status gpubudget_buffer_read(gpubudget_buffer* buffer, uint64_t offset
 
 gpubudget_status gpubudget_buffer_write_in_place(gpubudget_buffer* buffer, uint64_t offset, uint64_t size,
                                                  gpubudget_piece_handler handler, void* context) {
-  return in_place(upload, buffer, offset, size, handler, context);
+  return in_place(Direction::upload, buffer, offset, size, handler, context);
 }
 
 gpubudget_status gpubudget_buffer_read_in_place(gpubudget_buffer* buffer, uint64_t offset, uint64_t size,
                                                 gpubudget_piece_handler handler, void* context) {
-  return in_place(download, buffer, offset, size, handler, context);
+  return in_place(Direction::download, buffer, offset, size, handler, context);
 }
 
 gpubudget_status gpubudget_buffer_checksum(gpubudget_buffer* buffer, uint32_t* crc32) {

@@ -1,6 +1,9 @@
-// Protobuf's wire format for plain structs, on protozero. This code lives in other people's processes,
-// which may bring any version of libprotobuf or no C++ runtime at all.
-// A struct lists its members in fields(); a member's field number is its place in that list.
+// Protobuf's wire format for plain structs, on protozero. Clients cannot use libprotobuf: they live in other
+// people's processes, which may bring any version of it or no C++ runtime at all.
+//
+// A member's field number is its position in the struct, counted from 1. So the members of a struct that
+// crosses the socket (those of client/session/messages.hpp, and Size, Refusal, Share, DeviceInfo and
+// CostRule) must stay in the order of gpubudget.proto. tests/unit/codec_test.cpp checks that they do.
 #pragma once
 
 #include <optional>
@@ -8,35 +11,22 @@
 #include <protozero/pbf_writer.hpp>
 #include <string>
 #include <tuple>
-#include <vector>
 
+#include <boost/pfr/core.hpp>
+
+#include "proto/model/device.hpp"
 #include "proto/model/error.hpp"
-#include "proto/model/refusal.hpp"
 
 namespace gb::codec {
 
-template <class M, class T>
-concept Is = std::same_as<std::remove_const_t<M>, T>;
-
-auto fields(auto& m) -> decltype(m.fields(m)) {
-  return m.fields(m);
-}
-auto fields(Is<Size> auto& m) {
-  return std::tie(m.bytes, m.millionths);
-}
-auto fields(Is<Share> auto& m) {
-  return std::tie(m.pid, m.name, m.user, m.bytes, m.reserved);
-}
-auto fields(Is<Refusal> auto& m) {
-  return std::tie(m.reason, m.limit, m.owner, m.device, m.device_name, m.reservation, m.wanted_bytes,
-                  m.limit_bytes, m.available_bytes, m.holders, m.others_bytes, m.spill);
-}
-auto fields(Is<CostRule> auto& m) {
-  return std::tie(m.granule_bytes, m.packed_bytes);
-}
-auto fields(Is<DeviceInfo> auto& m) {
-  return std::tie(m.index, m.name, m.platform, m.type, m.uuid, m.pci_address, m.position, m.twin, m.vendor_id,
-                  m.global_bytes, m.max_alloc_bytes, m.attachable, m.cost_rule);
+// References to the members. A struct that only gives another message a request's tag has that one's members.
+template <class T>
+auto fields(T& message) {
+  if constexpr (requires { T::same_fields_as; }) {
+    return fields(message.*T::same_fields_as);
+  } else {
+    return boost::pfr::structure_tie(message);
+  }
 }
 
 template <class T>
@@ -56,9 +46,9 @@ template <class T>
 void put(protozero::pbf_writer& writer, std::uint32_t number, const T& value) {
   if constexpr (Scalar<T>) {
     writer.add_uint64(number, static_cast<std::uint64_t>(value));
-  } else if constexpr (Is<T, DeviceSet>) {
+  } else if constexpr (std::same_as<T, DeviceSet>) {
     writer.add_uint64(number, value.bits);
-  } else if constexpr (Is<T, std::string>) {
+  } else if constexpr (std::same_as<T, std::string>) {
     writer.add_bytes(number, value);
   } else if constexpr (requires { value.has_value(); }) {
     if (value) put(writer, number, *value);
@@ -87,9 +77,9 @@ void get(protozero::pbf_reader& reader, T& value) {
   if constexpr (Scalar<T>) {
     expect(reader, protozero::pbf_wire_type::varint);
     value = static_cast<T>(reader.get_uint64());
-  } else if constexpr (Is<T, DeviceSet>) {
+  } else if constexpr (std::same_as<T, DeviceSet>) {
     get(reader, value.bits);
-  } else if constexpr (Is<T, std::string>) {
+  } else if constexpr (std::same_as<T, std::string>) {
     expect(reader, protozero::pbf_wire_type::length_delimited);
     value = reader.get_bytes();
   } else if constexpr (requires { value.emplace_back(); }) {

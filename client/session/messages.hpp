@@ -1,19 +1,15 @@
 // The messages of proto/wire/gpubudget.proto, which says what their fields mean. A request's `tag` is its
-// field in Request, and an answer's is its field in Reply. tests/unit/codec_test.cpp checks each of them
-// against libprotobuf, and fails until a new message or field has a case there.
+// field in Request, and an answer's is its field in Reply. Members are in the order of their field numbers.
+// tests/unit/codec_test.cpp checks each of them against libprotobuf, and fails until a new message or field
+// has a case there.
 #pragma once
 
 #include <optional>
-#include <tuple>
 
 #include "proto/model/error.hpp"
 #include "proto/model/refusal.hpp"
 
 namespace gb::message {
-
-struct Empty {
-  static auto fields(auto& /*m*/) { return std::tie(); }
-};
 
 // Answers.
 
@@ -21,7 +17,6 @@ struct Failure {
   static constexpr std::uint32_t tag = 2;
   Cause cause = Cause::failed;
   std::string text;
-  static auto fields(auto& m) { return std::tie(m.cause, m.text); }
 };
 
 constexpr std::uint32_t refusal_tag = 3;
@@ -30,10 +25,9 @@ struct Queued {
   static constexpr std::uint32_t tag = 4;
   std::uint32_t place = 0;
   Refusal obstacle;
-  static auto fields(auto& m) { return std::tie(m.place, m.obstacle); }
 };
 
-struct Done : Empty {
+struct Done {
   static constexpr std::uint32_t tag = 5;
 };
 
@@ -47,16 +41,11 @@ struct Welcome {
   bool tally = false;
   std::string warning;
   bool adrift = false;
-  static auto fields(auto& m) {
-    return std::tie(m.capabilities, m.session, m.devices, m.job_devices, m.wait, m.tally, m.warning,
-                    m.adrift);
-  }
 };
 
 struct Number {
   static constexpr std::uint32_t tag = 7;
   std::uint64_t value = 0;
-  static auto fields(auto& m) { return std::tie(m.value); }
 };
 
 struct Claim {
@@ -65,7 +54,6 @@ struct Claim {
   DeviceIndex device = 0;
   Bytes size = 0;
   bool existed = false;
-  static auto fields(auto& m) { return std::tie(m.handle, m.device, m.size, m.existed); }
 };
 
 struct JobOpened {
@@ -73,13 +61,11 @@ struct JobOpened {
   std::uint64_t id = 0;
   std::string token;
   DeviceSet devices;
-  static auto fields(auto& m) { return std::tie(m.id, m.token, m.devices); }
 };
 
 struct Resumed {
   static constexpr std::uint32_t tag = 13;
   std::vector<Number> handles;
-  static auto fields(auto& m) { return std::tie(m.handles); }
 };
 
 // A report, left encoded for whoever has libprotobuf.
@@ -92,30 +78,27 @@ struct Encoded {
 // Requests.
 
 template <std::uint32_t Tag, class AnswerType>
-struct Request {
+struct Bare {
   static constexpr std::uint32_t tag = Tag;
   using Answer = AnswerType;
 };
-
-template <std::uint32_t Tag, class Answer>
-struct Bare : Request<Tag, Answer>, Empty {};
 
 template <std::uint32_t Tag, class AnswerType, class Value>
 struct WithOne {
   static constexpr std::uint32_t tag = Tag;
   using Answer = AnswerType;
   Value value;
-  static auto fields(auto& m) { return std::tie(m.value); }
 };
 
 enum class Role : std::uint8_t { observer, launcher, holder };
 
-struct Hello : Request<2, Welcome> {
+struct Hello {
+  static constexpr std::uint32_t tag = 2;
+  using Answer = Welcome;
   Role role = Role::observer;
   std::string job_token;
   std::uint64_t session = 0;
   std::optional<Size> limit;
-  static auto fields(auto& m) { return std::tie(m.role, m.job_token, m.session, m.limit); }
 };
 
 struct Demand {
@@ -124,7 +107,6 @@ struct Demand {
   bool on_each = false;
   Millis wait = 0;
   bool progress = false;
-  static auto fields(auto& m) { return std::tie(m.size, m.devices, m.on_each, m.wait, m.progress); }
 };
 
 using Goodbye = Bare<3, Done>;
@@ -132,21 +114,26 @@ using Cancel = Bare<4, Done>;
 using Ring = Bare<5, Done>;
 using Available = WithOne<6, Number, DeviceIndex>;
 
-struct Spend : Request<7, Claim> {
+struct Spend {
+  static constexpr std::uint32_t tag = 7;
+  using Answer = Claim;
   Demand demand;
   bool one_buffer = false;
   bool trial = false;
-  static auto fields(auto& m) { return std::tie(m.demand, m.one_buffer, m.trial); }
 };
 
-struct Reserve : Request<8, Claim> {
+struct Reserve {
+  static constexpr std::uint32_t tag = 8;
+  using Answer = Claim;
   Demand demand;
-  static auto fields(auto& m) { return Demand::fields(m.demand); }
+  static constexpr auto same_fields_as = &Reserve::demand;
 };
 
 enum class Lifetime : std::uint8_t { handles, kept, job };
 
-struct Allocate : Request<9, Claim> {
+struct Allocate {
+  static constexpr std::uint32_t tag = 9;
+  using Answer = Claim;
   Demand demand;
   std::string name;
   Lifetime lifetime = Lifetime::handles;
@@ -155,16 +142,13 @@ struct Allocate : Request<9, Claim> {
   std::optional<std::uint32_t> share_with_gid;
   bool spillable = false;
   bool attachable = false;
-  static auto fields(auto& m) {
-    return std::tie(m.demand, m.name, m.lifetime, m.exist_ok, m.share_with_all, m.share_with_gid, m.spillable,
-                    m.attachable);
-  }
 };
 
-struct Open : Request<10, Claim> {
+struct Open {
+  static constexpr std::uint32_t tag = 10;
+  using Answer = Claim;
   std::string name;
   Millis wait = 0;
-  static auto fields(auto& m) { return std::tie(m.name, m.wait); }
 };
 
 struct Remove {
@@ -173,40 +157,42 @@ struct Remove {
   std::string name;
   Millis wait = 0;
   bool progress = false;
-  static auto fields(auto& m) { return std::tie(m.name, m.wait, m.progress); }
 };
 
 using Close = WithOne<12, Done, std::uint64_t>;
 using OpenWindow = Bare<13, Number>;
 
-struct Transfer : Request<14, Done> {
+struct Transfer {
+  static constexpr std::uint32_t tag = 14;
+  using Answer = Done;
   std::uint64_t handle = 0;
   bool write = false;
   Bytes offset = 0;
   Bytes window_offset = 0;
   Bytes size = 0;
-  static auto fields(auto& m) { return std::tie(m.handle, m.write, m.offset, m.window_offset, m.size); }
 };
 
 using Checksum = WithOne<15, Number, std::uint64_t>;
 
-struct OpenJob : Request<16, JobOpened> {
+struct OpenJob {
+  static constexpr std::uint32_t tag = 16;
+  using Answer = JobOpened;
   std::string command;
   std::optional<Size> limit;
   std::optional<Demand> reserve;
   Millis wait = 0;
   bool tally = false;
   std::string token;
-  static auto fields(auto& m) { return std::tie(m.command, m.limit, m.reserve, m.wait, m.tally, m.token); }
 };
 
 using Watch = Bare<17, Done>;
 using Summarize = Bare<18, Encoded<10>>;
 
-struct Notice : Request<19, Done> {
+struct Notice {
+  static constexpr std::uint32_t tag = 19;
+  using Answer = Done;
   bool driver_failed = false;
   std::string unmanaged_device;
-  static auto fields(auto& m) { return std::tie(m.driver_failed, m.unmanaged_device); }
 };
 
 using Release = WithOne<20, Number, std::uint64_t>;
@@ -218,13 +204,13 @@ using PinWindow = WithOne<24, Done, std::uint64_t>;
 struct Holding {
   DeviceIndex device = 0;
   Bytes bytes = 0;
-  static auto fields(auto& m) { return std::tie(m.device, m.bytes); }
 };
 
-struct Resume : Request<25, Resumed> {
+struct Resume {
+  static constexpr std::uint32_t tag = 25;
+  using Answer = Resumed;
   std::vector<Holding> holdings;
   std::vector<Claim> reservations;
-  static auto fields(auto& m) { return std::tie(m.holdings, m.reservations); }
 };
 
 // The field that says how long the daemon may keep a request waiting. Null if it has none.

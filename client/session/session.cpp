@@ -8,6 +8,7 @@
 #include "proto/model/text.hpp"
 #include "proto/system/diagnostics.hpp"
 #include "proto/system/environment.hpp"
+#include "proto/system/signals.hpp"
 #include "proto/wire/address.hpp"
 
 namespace gb {
@@ -25,17 +26,6 @@ std::string absolute(const std::string& path) {
   if (path.starts_with('/') || getcwd(directory.data(), directory.size()) == nullptr) return path;
   std::string whole = directory.data() + ("/" + path);
   return whole.size() < directory.size() ? whole : path;
-}
-
-template <class Parse>
-auto from_environment(const char* variable, Parse parse) -> std::optional<decltype(parse(""))> {
-  const std::string text = environment(variable);
-  if (text.empty()) return std::nullopt;
-  try {
-    return parse(text);
-  } catch (const Error& error) {
-    throw Error(Cause::invalid, std::string("$") + variable + ": " + error.what());
-  }
 }
 
 // This process's records of its allocations name devices by index, so those must survive a restart.
@@ -58,11 +48,11 @@ ClientSession::ClientSession(const std::string& socket, message::Role role,
   hello_.role = role;
   if (role != message::Role::observer) {
     hello_.job_token = job_token ? std::move(*job_token) : environment(job_variable);
-    hello_.limit = from_environment(limit_variable, parse_limit);
-    if (const std::string warning = hello_.limit ? missing_unit_warning(environment(limit_variable)) : "";
-        !warning.empty())
-      say(std::string("warning: $") + limit_variable + ": " + warning);
-    outage_.allow(from_environment(reconnect_variable, parse_time).value_or(usual_reconnect_time));
+    if (const std::string limit = environment(limit_variable); !limit.empty())
+      hello_.limit = parse_given(std::string("$") + limit_variable, limit, parse_limit);
+    const std::string time = environment(reconnect_variable);
+    outage_.allow(time.empty() ? usual_reconnect_time
+                               : parse_given(std::string("$") + reconnect_variable, time, parse_time));
   }
   std::unique_ptr<Channel> channel;
   for (Retry retry(outage_); !channel;) {
@@ -84,8 +74,8 @@ ClientSession::ClientSession(const std::string& socket, message::Role role,
 
 ClientSession::~ClientSession() {
   // A process that is about to end need not wait: the next daemon will see that it has.
-  const WaitOptions waiting{.waits_for_daemon = watcher_.has_value()};
-  watcher_.reset();
+  const WaitOptions waiting{.waits_for_daemon = reconnect_watcher_.joinable()};
+  reconnect_watcher_ = {};
   try {
     if (hello_.role != message::Role::observer) (void)ask(message::Goodbye{}, waiting);
   } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the daemon sees the page go
@@ -148,7 +138,14 @@ void ClientSession::resume(Channel& channel, const message::Welcome& welcome) {
 
 void ClientSession::stay_in_touch() noexcept {
   try {
-    watcher_.emplace([this] { catch_up(); });
+    const SignalsBlocked inherited_by_the_thread;
+    reconnect_watcher_ = std::jthread([this](const std::stop_token& stop) {
+      pthread_setname_np(pthread_self(), "gpubudget");
+      std::mutex unshared;
+      std::unique_lock lock(unshared);
+      const auto is_stopping = [&] { return stop.stop_requested(); };
+      while (!watcher_sleep_.wait_for(lock, stop, std::chrono::seconds(1), is_stopping)) catch_up();
+    });
   } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): then its next call resumes it
   }
 }

@@ -11,12 +11,13 @@
 #pragma once
 
 #include <algorithm>
+#include <condition_variable>
 #include <memory>
 #include <mutex>
+#include <thread>
 
 #include "client/session/holdings.hpp"
 #include "client/session/outage.hpp"
-#include "client/session/reconnect_watcher.hpp"
 
 namespace gb {
 
@@ -130,7 +131,8 @@ class ClientSession {
   std::mutex overdue_mutex_;
   std::vector<std::unique_ptr<Channel>> overdue_;
   std::atomic<bool> has_overdue_ = false;
-  std::optional<ReconnectWatcher> watcher_;
+  std::condition_variable_any watcher_sleep_;
+  std::jthread reconnect_watcher_;
 };
 
 }  // namespace gb

@@ -102,26 +102,17 @@ class Pipeline {
 
 }  // namespace
 
-void upload(ClientSession& session, const message::Claim& buffer, Bytes offset, Bytes size,
-            const PieceHandler& fill) {
+// Each turn waits for the piece that last used a slot, and then starts the slot's next piece.
+void transfer(Direction direction, ClientSession& session, const message::Claim& buffer, Bytes offset,
+              Bytes size, const PieceHandler& handle) {
+  const bool is_upload = direction == Direction::upload;
   Pipeline pipeline(session, buffer, offset, size);
   for (std::size_t i = 0; i < pipeline.count() + slot_count; ++i) {
     if (i >= slot_count) pipeline.finish(i);
+    if (i >= slot_count && !is_upload) handle(pipeline.piece(i - slot_count));
     if (i >= pipeline.count()) continue;
-    fill(pipeline.piece(i));
-    pipeline.start(i, true);
-  }
-}
-
-void download(ClientSession& session, const message::Claim& buffer, Bytes offset, Bytes size,
-              const PieceHandler& take) {
-  Pipeline pipeline(session, buffer, offset, size);
-  for (std::size_t i = 0; i < pipeline.count() + slot_count; ++i) {
-    if (i >= slot_count) {
-      pipeline.finish(i);
-      take(pipeline.piece(i - slot_count));
-    }
-    if (i < pipeline.count()) pipeline.start(i, false);
+    if (is_upload) handle(pipeline.piece(i));
+    pipeline.start(i, is_upload);
   }
 }
 

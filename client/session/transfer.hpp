@@ -9,10 +9,10 @@ namespace gb {
 // Is given each piece of the range in turn, to fill or to take.
 using PieceHandler = std::function<void(std::span<std::byte> piece)>;
 
-// Both check the whole range before they move anything.
-void upload(ClientSession& session, const message::Claim& buffer, Bytes offset, Bytes size,
-            const PieceHandler& fill);
-void download(ClientSession& session, const message::Claim& buffer, Bytes offset, Bytes size,
-              const PieceHandler& take);
+enum class Direction : std::uint8_t { upload, download };
+
+// It checks the whole range before it moves anything.
+void transfer(Direction direction, ClientSession& session, const message::Claim& buffer, Bytes offset,
+              Bytes size, const PieceHandler& handle);
 
 }  // namespace gb

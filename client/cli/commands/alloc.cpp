@@ -49,9 +49,7 @@ int alloc(const std::string& socket, const AllocOptions& options) {
   }
   warn_if_outside_job(session);
   request.demand = demand_for(session, size, options.devices, wait);
-  StatusLine line;
-  auto verdict = session.ask(request, showing_on(line));
-  line.show("");
+  auto verdict = ask_showing_wait(session, request);
   if (!verdict) return report(verdict.refusal(), "add --wait to queue for it");
   fmt::print("{} {}: {} on device {}\n", verdict->existed ? "found" : "allocated", quote(options.name),
              format_bytes(verdict->size), verdict->device);

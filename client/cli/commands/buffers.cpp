@@ -54,7 +54,7 @@ int put(const std::string& socket, const std::string& name, const std::string& f
                             what, quote(name), format_bytes(buffer.size), buffer.size));
   }
   ProgressBar progress(size);
-  upload(session, buffer, 0, size, [&](std::span<std::byte> piece) {
+  transfer(Direction::upload, session, buffer, 0, size, [&](std::span<std::byte> piece) {
     if (read_fully(source.get(), piece, what) != piece.size())
       throw Error(Cause::failed, what + " shrank while it was being read");
     progress.advance(piece.size());
@@ -67,7 +67,7 @@ int get(const std::string& socket, const std::string& name, const std::string& f
   const message::Claim buffer = session.call(message::Open{.name = name});
   OutputFile output(file);
   ProgressBar progress(buffer.size);
-  download(session, buffer, 0, buffer.size, [&](std::span<std::byte> piece) {
+  transfer(Direction::download, session, buffer, 0, buffer.size, [&](std::span<std::byte> piece) {
     output.write(piece);
     progress.advance(piece.size());
   });

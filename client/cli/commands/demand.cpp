@@ -6,25 +6,6 @@
 #include "proto/system/environment.hpp"
 
 namespace gb::cli {
-namespace {
-
-template <class Parse>
-auto parse_option(const char* option, const std::string& text, Parse parse) {
-  try {
-    return parse(text);
-  } catch (const Error& error) {
-    throw Error(error.cause(), fmt::format("{}: {}", option, error.what()));
-  }
-}
-
-}  // namespace
-
-Size size_option(const char* option, const std::string& text, Size (*parse)(std::string_view)) {
-  const Size size = parse_option(option, text, parse);
-  if (const std::string warning = missing_unit_warning(text); !warning.empty())
-    say(fmt::format("warning: {}: {}", option, warning));
-  return size;
-}
 
 launch::Variable limit_as_variable(const std::string& limit) {
   return {limit_variable, fmt::format("{}{}", trim(limit), missing_unit_warning(limit).empty() ? "" : "B")};
@@ -32,7 +13,7 @@ launch::Variable limit_as_variable(const std::string& limit) {
 
 Millis wait_option(const char* option, const Text& text) {
   if (!text) return 0;
-  return *text == bare_flag ? forever : parse_option(option, *text, parse_time);
+  return *text == bare_flag ? forever : parse_given(option, *text, parse_time);
 }
 
 message::Demand demand_for(const ClientSession& session, Size size, const std::vector<std::string>& selectors,
@@ -49,17 +30,15 @@ message::Demand demand_for(const ClientSession& session, Size size, const std::v
           .progress = wait != 0 && StatusLine().is_visible()};
 }
 
-WaitOptions showing_on(StatusLine& line) {
-  return {.on_queued = [&line](const message::Queued& queued) {
-    const Refusal& obstacle = queued.obstacle;
-    std::string text = fmt::format("waiting {}, place {} in the queue: {} on device {}, for room in {}",
-                                   format_time(line.elapsed() / 1000 * 1000), queued.place,
-                                   format_bytes(obstacle.wanted_bytes), obstacle.device,
-                                   describe_limit(obstacle.limit, obstacle.owner));
-    if (!obstacle.holders.empty())
-      text += fmt::format("; {} has {}", obstacle.holders[0].name, format_bytes(obstacle.holders[0].bytes));
-    line.show(text);
-  }};
+void show_queued(StatusLine& line, const message::Queued& queued) {
+  const Refusal& obstacle = queued.obstacle;
+  std::string text = fmt::format("waiting {}, place {} in the queue: {} on device {}, for room in {}",
+                                 format_time(line.elapsed() / 1000 * 1000), queued.place,
+                                 format_bytes(obstacle.wanted_bytes), obstacle.device,
+                                 describe_limit(obstacle.limit, obstacle.owner));
+  if (!obstacle.holders.empty())
+    text += fmt::format("; {} has {}", obstacle.holders[0].name, format_bytes(obstacle.holders[0].bytes));
+  line.show(text);
 }
 
 int report(const Refusal& refusal, std::string_view advice) {

@@ -1,4 +1,4 @@
-// What the commands that ask for memory share: reading sizes, --device and --wait, showing a wait, and
+// What the commands that ask for memory share: reading --device and --wait, showing a wait, and
 // reporting a refusal.
 #pragma once
 
@@ -9,8 +9,7 @@
 
 namespace gb::cli {
 
-// Errors name the option, and so does the warning about a size that seems to have lost its unit.
-Size size_option(const char* option, const std::string& text, Size (*parse)(std::string_view) = parse_size);
+// 0 if the option was not given, and `forever` if it has no value.
 Millis wait_option(const char* option, const Text& text);
 
 // $GPUBUDGET_LIMIT for a valid limit. A bare number gets its unit, or every program would warn of it again.
@@ -20,7 +19,14 @@ launch::Variable limit_as_variable(const std::string& limit);
 message::Demand demand_for(const ClientSession& session, Size size, const std::vector<std::string>& selectors,
                            Millis wait);
 
-WaitOptions showing_on(StatusLine& line);
+void show_queued(StatusLine& line, const message::Queued& queued);
+
+// While the request waits, a terminal shows its place in the queue.
+template <class Request>
+Verdict<typename Request::Answer> ask_showing_wait(ClientSession& session, const Request& request) {
+  StatusLine line;
+  return session.ask(request, {.on_queued = std::bind_front(show_queued, std::ref(line))});
+}
 
 // Says why, with `advice` if waiting could have helped. Returns the exit code.
 int report(const Refusal& refusal, std::string_view advice);

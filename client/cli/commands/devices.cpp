@@ -1,7 +1,7 @@
 #include <fmt/format.h>
 
 #include "client/cli/commands/commands.hpp"
-#include "client/cli/render/json.hpp"
+#include "client/cli/render/report.hpp"
 #include "kernels/opencl/discovery.hpp"
 #include "proto/system/environment.hpp"
 #include "proto/wire/encode.hpp"

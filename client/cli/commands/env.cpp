@@ -30,7 +30,7 @@ std::vector<Variable> variables_for(const std::string& socket, const EnvOptions&
     variables.push_back({socket_variable, std::filesystem::absolute(path)});
   }
   if (options.limit) {
-    size_option("--limit", *options.limit, parse_limit);
+    parse_given("--limit", *options.limit, parse_limit);
     variables.push_back(limit_as_variable(*options.limit));
   }
   if (options.no_daemon) {

@@ -4,7 +4,7 @@
 #include <filesystem>
 
 #include "client/cli/commands/commands.hpp"
-#include "client/cli/render/json.hpp"
+#include "client/cli/render/report.hpp"
 #include "client/cli/render/table.hpp"
 #include "kernels/opencl/context.hpp"
 #include "kernels/opencl/discovery.hpp"

@@ -1,8 +1,6 @@
 #include <fmt/chrono.h>
-#include <fmt/format.h>
 
 #include "client/cli/commands/commands.hpp"
-#include "client/cli/render/json.hpp"
 #include "client/cli/render/report.hpp"
 #include "client/session/session.hpp"
 
@@ -16,9 +14,11 @@ int refusals(const std::string& socket, const ReportOptions& options) {
     return 0;
   }
   for (const pb::RefusalRecord& record : log.refusals()) {
-    fmt::print("{:%F %T}  {} (pid {}, user {}, job {})\n  {}\n",
-               fmt::localtime(static_cast<std::time_t>(record.time_ms() / 1000)), record.command(),
-               record.pid(), record.user(), record.job(), record.message());
+    const auto seconds = static_cast<std::time_t>(record.time_ms() / 1000);
+    std::tm local{};
+    localtime_r(&seconds, &local);
+    fmt::print("{:%F %T}  {} (pid {}, user {}, job {})\n  {}\n", local, record.command(), record.pid(),
+               record.user(), record.job(), record.message());
   }
   if (log.total() == 0) fmt::print("nothing has been refused since the daemon started\n");
   if (log.total() > static_cast<std::uint64_t>(log.refusals_size()))

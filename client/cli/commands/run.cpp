@@ -2,10 +2,8 @@
 #include <unistd.h>
 
 #include "client/cli/commands/demand.hpp"
-#include "client/cli/render/json.hpp"
 #include "client/cli/render/output_file.hpp"
 #include "client/cli/render/report.hpp"
-#include "client/cli/render/summary.hpp"
 #include "client/launch/job.hpp"
 #include "client/launch/private_daemon.hpp"
 #include "proto/model/text.hpp"
@@ -27,13 +25,13 @@ message::OpenJob request_of(const RunOptions& options) {
   message::OpenJob request{.command = program.substr(program.rfind('/') + 1, kib),
                            .wait = wait_option("--wait-alloc", options.wait_alloc),
                            .tally = options.summary.has_value()};
-  const Size reserve = options.reserve ? size_option("--reserve", *options.reserve) : Size{};
+  const Size reserve = options.reserve ? parse_given("--reserve", *options.reserve, parse_size) : Size{};
   if (options.reserve && reserve == Size{})
     throw Error(Cause::invalid, "--reserve: the size must be at least 1 byte");
   if (options.reserve || !options.devices.empty())
     request.reserve = {.size = reserve, .wait = wait_option("--wait", options.wait)};
   if (options.reserve) request.limit = reserve;
-  if (options.limit) request.limit = size_option("--limit", *options.limit, parse_limit);
+  if (options.limit) request.limit = parse_given("--limit", *options.limit, parse_limit);
   return request;
 }
 
@@ -98,9 +96,7 @@ Verdict<int> open_and_run(const std::string& socket, const RunOptions& options) 
     request.limit = parse_limit(limit.emplace(environment(limit_variable)));
   if (request.reserve)
     request.reserve = demand_for(session, request.reserve->size, options.devices, request.reserve->wait);
-  StatusLine line;
-  auto opened = session.ask(request, showing_on(line));
-  line.show("");
+  auto opened = ask_showing_wait(session, request);
   if (!opened) return opened.refusal();
   job.opened = std::move(*opened);
   if (limit) job.variables.push_back(limit_as_variable(*limit));  // for a process that cannot join the job

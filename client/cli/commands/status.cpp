@@ -1,7 +1,6 @@
 #include <fmt/format.h>
 
 #include "client/cli/commands/commands.hpp"
-#include "client/cli/render/json.hpp"
 #include "client/cli/render/report.hpp"
 #include "client/cli/render/table.hpp"
 #include "client/session/session.hpp"

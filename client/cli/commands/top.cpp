@@ -1,12 +1,18 @@
+// The terminal side of `top`, and the only file that knows ncurses. What it shows is composed in cli/top.
 #include <poll.h>
 #include <sys/signalfd.h>
 #include <unistd.h>
 
+#include <clocale>
+
 #include "client/cli/commands/commands.hpp"
 #include "client/cli/top/feed.hpp"
-#include "client/cli/top/screen.hpp"
 #include "proto/model/text.hpp"
+#include "proto/system/environment.hpp"
 #include "proto/system/signals.hpp"
+
+#define NCURSES_NOMACROS
+#include <curses.h>
 
 namespace gb::cli {
 namespace {
@@ -40,22 +46,89 @@ std::optional<DeviceIndex> device_after(std::optional<DeviceIndex> shown, const 
 }
 
 // Scrolling may overshoot: the view knows where the list ends, and how long a page is.
-void obey(Key key, Choices& choices, const pb::Snapshot& snapshot) {
+void handle_key(int key, Choices& choices, const pb::Snapshot& snapshot) {
   const auto sort_by_next = [&](std::size_t steps) {
     choices.sort_key =
         static_cast<SortKey>((static_cast<std::size_t>(choices.sort_key) + steps) % sort_key_names.size());
   };
   std::size_t& first = choices.first_job;
-  if (key == Key::sort_left) sort_by_next(sort_key_names.size() - 1);
-  if (key == Key::sort_right) sort_by_next(1);
-  if (key == Key::reverse) choices.reversed = !choices.reversed;
-  if (key == Key::next_device) choices.device = device_after(choices.device, snapshot);
-  if (key == Key::up) first = saturating_sub(first, 1);
-  if (key == Key::down) first += 1;
-  if (key == Key::page_up) first = saturating_sub(first, choices.jobs_shown);
-  if (key == Key::page_down) first += choices.jobs_shown;
-  if (key == Key::home) first = 0;
-  if (key == Key::end) first = snapshot.jobs_size() + snapshot.unmanaged_size();
+  if (key == '<' || key == KEY_LEFT) sort_by_next(sort_key_names.size() - 1);
+  if (key == '>' || key == 's' || key == KEY_RIGHT) sort_by_next(1);
+  if (key == 'r') choices.reversed = !choices.reversed;
+  if (key == 'd' || key == '\t') choices.device = device_after(choices.device, snapshot);
+  if (key == 'k' || key == KEY_UP) first = saturating_sub(first, 1);
+  if (key == 'j' || key == KEY_DOWN) first += 1;
+  if (key == KEY_PPAGE) first = saturating_sub(first, choices.jobs_shown);
+  if (key == KEY_NPAGE) first += choices.jobs_shown;
+  if (key == KEY_HOME) first = 0;
+  if (key == KEY_END) first = snapshot.jobs_size() + snapshot.unmanaged_size();
+  if (key == '\f') clearok(stdscr, true);  // Ctrl-L
+}
+
+constexpr short default_colour = -1;
+
+struct Look {
+  attr_t attributes = A_NORMAL;
+  short colour = default_colour;
+};
+
+// In the order of Style, whose numbers are also those of the colour pairs.
+constexpr std::array<Look, 9> looks{{{},
+                                     {A_BOLD},
+                                     {A_DIM},
+                                     {A_REVERSE},
+                                     {A_REVERSE | A_BOLD, COLOR_CYAN},
+                                     {A_NORMAL, COLOR_GREEN},
+                                     {A_NORMAL, COLOR_YELLOW},
+                                     {A_NORMAL, COLOR_MAGENTA},
+                                     {A_BOLD, COLOR_RED}}};
+static_assert(looks.size() == static_cast<std::size_t>(Style::alarm) + 1);
+
+[[noreturn]] void cannot_draw(const std::string& why) {
+  throw Error(Cause::invalid, why + "; `gpubudget status` prints the same figures once");
+}
+
+void close_terminal(SCREEN* terminal) {
+  endwin();
+  delscreen(terminal);
+}
+
+// Throws Cause::invalid unless standard input and output are a terminal that can be drawn on.
+auto open_terminal() {
+  if (isatty(STDIN_FILENO) == 0 || isatty(STDOUT_FILENO) == 0) cannot_draw("top needs a terminal");
+  (void)std::setlocale(LC_CTYPE, "");  // NOLINT(concurrency-mt-unsafe): there is one thread
+  std::unique_ptr<SCREEN, decltype(&close_terminal)> terminal(newterm(nullptr, stdout, stdin),
+                                                              close_terminal);
+  if (!terminal || tigetstr("cup") == nullptr)
+    cannot_draw("top cannot draw on a terminal of type " + quote(environment("TERM")));
+  cbreak();
+  noecho();
+  curs_set(0);
+  keypad(stdscr, true);
+  nodelay(stdscr, true);
+  return terminal;
+}
+
+// False if the terminal has none, or the user wants none.
+bool start_colours() {
+  if (!environment("NO_COLOR").empty() || !has_colors() || start_color() != OK || use_default_colors() != OK)
+    return false;
+  for (std::size_t pair = 1; pair < looks.size(); ++pair)
+    init_pair(static_cast<short>(pair), looks.at(pair).colour, default_colour);
+  return true;
+}
+
+void show(const Lines& lines, bool in_colour) {
+  werase(stdscr);
+  for (int row = 0; const Line& line : lines) {
+    wmove(stdscr, row++, 0);
+    for (const Line::Span& span : line.spans()) {
+      const auto pair = static_cast<short>(span.style);
+      wattr_set(stdscr, looks.at(pair).attributes, in_colour ? pair : short{0}, nullptr);
+      waddstr(stdscr, span.text.c_str());
+    }
+  }
+  wrefresh(stdscr);
 }
 
 }  // namespace
@@ -63,21 +136,23 @@ void obey(Key key, Choices& choices, const pb::Snapshot& snapshot) {
 int top(const std::string& socket, const std::string& interval) {
   Feed feed(socket, parse_interval(interval));
   const Fd ending = catch_ending_signals();
-  const Screen screen;
+  const auto terminal = open_terminal();
+  const bool in_colour = start_colours();
   Choices choices;
   while (true) {
-    const std::chrono::milliseconds until_tick = feed.tick();
-    screen.show(compose_screen(feed.readings(), choices, screen.extent()));
+    const Millis until_tick = feed.tick();
+    const Extent extent{static_cast<std::size_t>(getmaxx(stdscr)), static_cast<std::size_t>(getmaxy(stdscr))};
+    show(compose_screen(feed.readings(), choices, extent), in_colour);
 
     std::array<pollfd, 3> watched{
         {{STDIN_FILENO, POLLIN}, {ending.get(), POLLIN}, {feed.descriptor(), POLLIN}}};
-    poll(watched.data(), watched.size(), static_cast<int>(until_tick.count()));  // a resize interrupts it
+    poll(watched.data(), watched.size(), static_cast<int>(until_tick));  // a resize interrupts it
     const auto& [keyboard, signals, daemon] = watched;
     if ((keyboard.revents & ~POLLIN) != 0 || signals.revents != 0) return 0;
     if (daemon.revents != 0) feed.hear();
-    while (const std::optional<Key> key = screen.next_key()) {
-      if (key == Key::quit) return 0;
-      obey(*key, choices, feed.readings().snapshot);
+    for (int key = wgetch(stdscr); key != ERR; key = wgetch(stdscr)) {
+      if (key == 'q' || key == 'Q') return 0;
+      handle_key(key, choices, feed.readings().snapshot);
     }
   }
 }

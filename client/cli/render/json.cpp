@@ -1,8 +1,6 @@
-#include "client/cli/render/json.hpp"
+#include "client/cli/render/report.hpp"
 
 #include <nlohmann/json.hpp>
-
-#include "proto/model/error.hpp"
 
 namespace gb::cli {
 namespace {
@@ -35,7 +33,7 @@ Json value_of(const Message& message, const FieldDescriptor* field) {
     case FieldDescriptor::CPPTYPE_MESSAGE:
       return object_of(reflection.GetMessage(message, field));
     default:
-      throw Error(Cause::failed, "no JSON form for the field " + field->full_name());
+      throw Error(Cause::failed, "no JSON form for the field " + std::string(field->full_name()));
   }
 }
 
@@ -43,7 +41,7 @@ Json object_of(const Message& message) {
   Json object = Json::object();
   const google::protobuf::Descriptor& type = *message.GetDescriptor();
   for (int i = 0; i < type.field_count(); ++i)
-    object[type.field(i)->name()] = value_of(message, type.field(i));
+    object[std::string(type.field(i)->name())] = value_of(message, type.field(i));
   return object;
 }
 

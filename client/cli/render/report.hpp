@@ -1,4 +1,4 @@
-// Reading the daemon's reports.
+// Reading and printing the daemon's reports.
 #pragma once
 
 #include "proto/model/error.hpp"
@@ -19,5 +19,12 @@ inline Bytes withheld_of(const pb::Snapshot::Device& device) {
   return saturating_sub(device.budget_bytes(),
                         device.used_bytes() + device.reserved_bytes() + device.available_bytes());
 }
+
+// Each field under its name in the schema, bytes as numbers, and null for what is not known. Protobuf's own
+// mapping would quote 64-bit numbers and leave unset fields out.
+std::string to_json(const google::protobuf::Message& message);
+
+// A job's summary for a person, with no final line end.
+std::string to_text(const pb::Summary& summary);
 
 }  // namespace gb::cli

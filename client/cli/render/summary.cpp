@@ -1,8 +1,6 @@
-#include "client/cli/render/summary.hpp"
+#include "client/cli/render/report.hpp"
 
 #include <fmt/format.h>
-
-#include "proto/model/quantity.hpp"
 
 namespace gb::cli {
 namespace {

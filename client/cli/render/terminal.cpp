@@ -10,11 +10,6 @@ namespace gb::cli {
 
 StatusLine::StatusLine() : visible_(isatty(STDERR_FILENO) != 0 && environment("TERM") != "dumb") {}
 
-Millis StatusLine::elapsed() const {
-  return std::chrono::duration_cast<std::chrono::milliseconds>(std::chrono::steady_clock::now() - start_)
-      .count();
-}
-
 void StatusLine::show(std::string_view text) noexcept {
   if (!visible_ || (text.empty() && !shown_)) return;
   shown_ = !text.empty();

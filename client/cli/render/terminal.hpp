@@ -1,10 +1,7 @@
 // What the command line says on standard error: messages, and a line of progress that only a terminal gets.
 #pragma once
 
-#include <chrono>
-#include <string_view>
-
-#include "proto/model/quantity.hpp"
+#include "client/session/channel.hpp"
 #include "proto/system/diagnostics.hpp"
 
 namespace gb::cli {
@@ -18,11 +15,11 @@ class StatusLine {
   ~StatusLine() { show(""); }
 
   [[nodiscard]] bool is_visible() const { return visible_; }
-  [[nodiscard]] Millis elapsed() const;
+  [[nodiscard]] Millis elapsed() const { return steady_millis() - start_; }
   void show(std::string_view text) noexcept;
 
  private:
-  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
+  Millis start_ = steady_millis();
   bool visible_;
   bool shown_ = false;
 };

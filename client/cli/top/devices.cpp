@@ -20,16 +20,9 @@ constexpr std::size_t axis_columns = 8;
 
 // The marks are those of `status`, and tell the parts apart where there is no colour.
 Style style_of(char mark) {
-  switch (mark) {
-    case '#':
-      return Style::used;
-    case '+':
-      return Style::reserved;
-    case '-':
-      return Style::withheld;
-    default:
-      return Style::faint;
-  }
+  if (mark == '#') return Style::used;
+  if (mark == '+') return Style::reserved;
+  return mark == '-' ? Style::withheld : Style::faint;
 }
 
 void add_bar(Line& line, std::size_t width, const Device& device) {

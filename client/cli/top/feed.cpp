@@ -6,8 +6,6 @@
 namespace gb::cli {
 namespace {
 
-using std::chrono::milliseconds;
-
 constexpr std::size_t max_samples = 1024;  // wider than any terminal
 constexpr Millis silence_to_report = 2000;
 
@@ -26,20 +24,18 @@ void Feed::connect() {
   is_greeted_ = false;
 }
 
-milliseconds Feed::tick() {
-  const Clock::time_point now = Clock::now();
-  if (now >= next_tick_) {
-    next_tick_ = now + milliseconds(readings_.interval);
-    if (asked_) {
-      const Millis silence = std::chrono::floor<milliseconds>(now - *asked_).count();
-      if (silence >= silence_to_report)
-        readings_.trouble = "the daemon has not answered for " + format_time(silence);
-      record_gap();
-    } else {
-      ask();
-    }
+Millis Feed::tick() {
+  const Millis now = steady_millis();
+  if (now < next_tick_) return next_tick_ - now;
+  next_tick_ = now + readings_.interval;
+  if (!asked_) {
+    ask();
+  } else {
+    if (now - *asked_ >= silence_to_report)
+      readings_.trouble = "the daemon has not answered for " + format_time(now - *asked_);
+    record_gap();
   }
-  return std::chrono::ceil<milliseconds>(next_tick_ - now);
+  return readings_.interval;
 }
 
 void Feed::ask() {
@@ -47,7 +43,7 @@ void Feed::ask() {
     if (!channel_) connect();
     channel_->send(message::Report{});
     channel_->send(message::Refusals{});
-    asked_ = Clock::now();
+    asked_ = steady_millis();
   } catch (const Error& error) {
     lose(error);
   }
@@ -63,8 +59,7 @@ void Feed::hear() {
       record(device.index(), Sample{device.used_bytes(), device.reserved_bytes()});
     readings_.refusals =
         parse_report<pb::RefusalLog>(channel_->receive<message::Refusals::Answer>(waiting)->bytes);
-    readings_.time_ms =
-        std::chrono::floor<milliseconds>(std::chrono::system_clock::now().time_since_epoch()).count();
+    readings_.time_ms = std::chrono::system_clock::now().time_since_epoch() / std::chrono::milliseconds(1);
     readings_.trouble.clear();
     asked_.reset();
   } catch (const Error& error) {

@@ -2,8 +2,6 @@
 // a daemon is stopped; one that has gone is looked for again at each interval.
 #pragma once
 
-#include <chrono>
-
 #include "client/cli/top/view.hpp"
 #include "client/session/channel.hpp"
 
@@ -17,14 +15,12 @@ class Feed {
   [[nodiscard]] const Readings& readings() const { return readings_; }
 
   // Asks if it is time to. Returns how long it will be until the next time.
-  std::chrono::milliseconds tick();
+  Millis tick();
   // Call hear() when this is readable. It is -1 while there is no connection.
   [[nodiscard]] int descriptor() const { return channel_ ? channel_->socket() : -1; }
   void hear();
 
  private:
-  using Clock = std::chrono::steady_clock;
-
   void connect();
   void ask();
   void lose(const std::exception& error);
@@ -35,8 +31,8 @@ class Feed {
   Readings readings_;
   std::unique_ptr<Channel> channel_;
   bool is_greeted_ = false;
-  std::optional<Clock::time_point> asked_;  // while an answer is due
-  Clock::time_point next_tick_;
+  std::optional<Millis> asked_;  // while an answer is due
+  Millis next_tick_ = 0;
 };
 
 }  // namespace gb::cli

@@ -88,10 +88,6 @@ std::string title_of(const char* name, std::size_t first, std::size_t shown, std
   return fmt::format("{}: {}-{}/{}", name, first + 1, first + shown, total);
 }
 
-List::Column device_column(const Readings& readings, const Choices& choices) {
-  return {">DEV", 3, readings.snapshot.devices_size() > 1 && !choices.device ? 6 : 0};
-}
-
 using Job = pb::Snapshot::Account;
 
 // With the processes that the ledger does not know, since they are often why a device is full. Their id is 0.
@@ -114,24 +110,16 @@ std::vector<Job> jobs_of(const pb::Snapshot& snapshot, const Choices& choices) {
 
 std::strong_ordering compare(const Job& a, const Job& b, SortKey key) {
   const auto limit = [](const Job& job) { return job.has_limit_bytes() ? job.limit_bytes() : unlimited; };
-  switch (key) {
-    case SortKey::command:
-      return a.name() <=> b.name();
-    case SortKey::job:
-      return a.id() <=> b.id();
-    case SortKey::pid:
-      return a.pid() <=> b.pid();
-    case SortKey::user:
-      return a.user() <=> b.user();
-    case SortKey::used:
-      return b.used_bytes() <=> a.used_bytes();
-    case SortKey::reserved:
-      return b.reserved_bytes() <=> a.reserved_bytes();
-    case SortKey::limit:
-      return limit(b) <=> limit(a);
-    default:
-      return b.peak_bytes() <=> a.peak_bytes();
-  }
+  // In the order of SortKey. Sizes fall, and the rest rise.
+  const std::array orders{a.name() <=> b.name(),
+                          a.id() <=> b.id(),
+                          a.pid() <=> b.pid(),
+                          a.user() <=> b.user(),
+                          b.used_bytes() <=> a.used_bytes(),
+                          b.reserved_bytes() <=> a.reserved_bytes(),
+                          limit(b) <=> limit(a),
+                          b.peak_bytes() <=> a.peak_bytes()};
+  return orders.at(static_cast<std::size_t>(key));
 }
 
 List job_list(std::vector<Job> jobs, List::Column device, Choices& choices, std::size_t rows) {
@@ -168,42 +156,36 @@ List job_list(std::vector<Job> jobs, List::Column device, Choices& choices, std:
   return list;
 }
 
-List queue_list(const Readings& readings, const Choices& choices) {
-  List list{.title = "QUEUE",
-            .columns = {{">JOB", 4, 1},
-                        {">PID", 7, 2},
-                        {"USER", 8, 5},
-                        device_column(readings, choices),
-                        {">WANTS", 8, 8},
-                        {"BLOCKED BY", 19, 3},
-                        {">WAITED", 7, 7}}};
+// The queue and the refusals both list requests, and differ in their last three columns.
+List request_list(const char* title, int user_need, List::Column device,
+                  std::initializer_list<List::Column> last) {
+  List list{.title = title, .columns = {{">JOB", 4, 1}, {">PID", 7, 2}, {"USER", 8, user_need}, device}};
+  list.columns.insert(list.columns.end(), last);
+  return list;
+}
+
+List::Row request_row(const auto& request, const std::string& why, Millis age) {
+  return {request.command(),
+          {std::to_string(request.job()), std::to_string(request.pid()), request.user(),
+           std::to_string(request.device()), brief_bytes(request.wanted_bytes()), why, format_time(age)}};
+}
+
+List queue_list(const Readings& readings, const Choices& choices, List::Column device) {
+  List list = request_list("QUEUE", 5, device, {{">WANTS", 8, 8}, {"BLOCKED BY", 19, 3}, {">WAITED", 7, 7}});
   for (const pb::Snapshot::Waiter& waiter : readings.snapshot.waiters()) {
     if (!choices.shows(waiter.device())) continue;
     list.rows.push_back(
-        {waiter.command(),
-         {std::to_string(waiter.job()), std::to_string(waiter.pid()), waiter.user(),
-          std::to_string(waiter.device()), brief_bytes(waiter.wanted_bytes()),
-          waiter.stopped() ? "stopped" : waiter.blocked_by(), format_time(waiter.waited_ms())}});
+        request_row(waiter, waiter.stopped() ? "stopped" : waiter.blocked_by(), waiter.waited_ms()));
   }
   return list;
 }
 
-List refusal_list(const Readings& readings, const Choices& choices) {
-  List list{.title = "REFUSED",
-            .columns = {{">JOB", 4, 1},
-                        {">PID", 7, 2},
-                        {"USER", 8, 4},
-                        device_column(readings, choices),
-                        {">WANTED", 8, 8},
-                        {"WHY", 19, 5},
-                        {">AGO", 7, 7}}};
+List refusal_list(const Readings& readings, const Choices& choices, List::Column device) {
+  List list = request_list("REFUSED", 4, device, {{">WANTED", 8, 8}, {"WHY", 19, 5}, {">AGO", 7, 7}});
   for (const pb::RefusalRecord& record : readings.refusals.refusals() | std::views::reverse) {
     if (!choices.shows(record.device())) continue;
-    list.rows.push_back({record.command(),
-                         {std::to_string(record.job()), std::to_string(record.pid()), record.user(),
-                          std::to_string(record.device()), brief_bytes(record.wanted_bytes()),
-                          record.reason() + ":" + record.blocked_by(),
-                          format_time(saturating_sub(readings.time_ms, record.time_ms()))}});
+    list.rows.push_back(request_row(record, record.reason() + ":" + record.blocked_by(),
+                                    saturating_sub(readings.time_ms, record.time_ms())));
   }
   return list;
 }
@@ -223,15 +205,15 @@ Lines compose_lists(const Readings& readings, Choices& choices, Extent extent) {
   Lines lines;
   if (extent.rows == 0) return lines;
   std::vector<Job> jobs = jobs_of(readings.snapshot, choices);
-  const List::Column device = device_column(readings, choices);
+  const List::Column device{">DEV", 3, readings.snapshot.devices_size() > 1 && !choices.device ? 6 : 0};
   if (extent.rows < min_rows_for_all) {
     draw(job_list(std::move(jobs), device, choices, extent.rows - 1), extent.columns, lines);
     return lines;
   }
 
   // The queue and the refusals can each count on a quarter of the rows, and have what the jobs do not need.
-  List queue = queue_list(readings, choices);
-  List refusals = refusal_list(readings, choices);
+  List queue = queue_list(readings, choices, device);
+  List refusals = refusal_list(readings, choices, device);
   const std::size_t rows = extent.rows - headings;
   const auto share = [&](const List& list) { return std::min(list.rows.size(), (rows + 1) / 4); };
   const std::size_t job_rows = std::min(jobs.size(), rows - share(queue) - share(refusals));
