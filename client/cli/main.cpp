@@ -3,7 +3,7 @@
 #include <set>
 
 #include "client/cli/commands/commands.hpp"
-#include "proto/model/error.hpp"
+#include "client/session/channel.hpp"
 #include "proto/model/text.hpp"
 #include "proto/system/diagnostics.hpp"
 #include "proto/system/usage_error.hpp"
@@ -17,9 +17,8 @@ class Parser {
 
   Parser() {
     app_.set_version_flag("--version", "gpubudget " GPUBUDGET_VERSION);
-    app_.add_option("--socket", socket_,
-                    "The daemon's socket (default: $GPUBUDGET_SOCKET, else /run/gpubudget/socket)")
-        ->option_text("PATH");
+    add_text(app_, "--socket", socket_, "PATH",
+             "The daemon's socket (default: $GPUBUDGET_SOCKET, else /run/gpubudget/socket)");
     app_.fallthrough();
     app_.require_subcommand(0, 1);
     app_.footer(
@@ -83,11 +82,11 @@ class Parser {
     });
   }
 
-  static void add_text(CLI::App& to, const char* name, Text& value, const char* value_name,
-                       const char* help) {
-    to.add_option_function<std::string>(
-          name, [&value](const std::string& text) { value = text; }, help)
-        ->option_text(value_name);
+  // `value` is a string or a Text.
+  static CLI::Option* add_text(CLI::App& to, const char* name, auto& value, const char* value_name,
+                               const char* help) {
+    const auto store = [&value](const std::string& text) { value = text; };
+    return to.add_option_function<std::string>(name, store, help)->option_text(value_name);
   }
 
   // --flag, or --flag=VALUE.
@@ -107,9 +106,9 @@ class Parser {
     CLI::App& status_app =
         command("status", "Show who holds what", [this] { return status(socket_, report_); });
     status_app.add_flag("--all", report_.all, "List every row, however many");
-    command("top", "Watch devices, jobs, the queue and refusals", [this] { return top(socket_, interval_); })
-        .add_option("--interval", interval_, "How often to look (default: 1s)")
-        ->option_text("TIME");
+    CLI::App& top_app = command("top", "Watch devices, jobs, the queue and refusals",
+                                [this] { return top(socket_, interval_); });
+    add_text(top_app, "--interval", interval_, "TIME", "How often to look (default: 1s)");
     for (CLI::App* report : {&status_app,
                              &command("refusals", "Show the recent refusals, and why",
                                       [this] { return refusals(socket_, report_); }),
@@ -142,10 +141,8 @@ class Parser {
     add_text(env_app, "--limit", env_.limit, "SIZE|none", "The most that each program may allocate");
     add_text(env_app, "--no-daemon", env_.no_daemon, "warn|quiet|refuse",
              "With no daemon: run and warn once (default), just run, or refuse allocations");
-    env_app
-        .add_option("--format", env_.format,
-                    "sh (default), slurm for a task prolog, or file for docker --env-file")
-        ->option_text("FORMAT");
+    add_text(env_app, "--format", env_.format, "FORMAT",
+             "sh (default), slurm for a task prolog, or file for docker --env-file");
 
     command("release", "Take back a job's unspent reservation", [this] { return release(socket_, name_); })
         .add_option("JOB", name_, "The job's number, from status")
@@ -156,13 +153,12 @@ class Parser {
     CLI::App& app = command("alloc", "Make a named buffer that stays until it is freed",
                             [this] { return alloc(socket_, alloc_); });
     app.add_option("SIZE", alloc_.size, "Its size")->required();
-    app.add_option("--name", alloc_.name, "Its name")->option_text("NAME (required)")->required();
+    add_text(app, "--name", alloc_.name, "NAME (required)", "Its name")->required();
     add_devices(app, alloc_.devices, "Where it may go (default: auto, the device with the most available)");
     app.add_flag("--exist-ok", alloc_.exist_ok, "Succeed if it exists already, with this size");
     app.add_flag("--spillable", alloc_.spillable, "Let it move to host memory when others need the room");
-    app.add_option("--lifetime", alloc_.lifetime,
-                   "Until it is freed (default), or until the enclosing run's job ends")
-        ->option_text("free|job");
+    add_text(app, "--lifetime", alloc_.lifetime, "free|job",
+             "Until it is freed (default), or until the enclosing run's job ends");
     add_text(app, "--share", alloc_.share, "all|group:G", "Let others read and write it");
     add_optional_text(app, "--wait", alloc_.wait, "[=TIME]", "Queue for room");
 
@@ -187,8 +183,8 @@ class Parser {
     app.add_option("FILE", kernel_.file, "OpenCL C source")->required();
     add_text(app, "--items", kernel_.items, "N", "Work out a launch for this many items");
     add_devices(app, kernel_.devices, "Compile for this device (default: the daemon's first choice)");
-    app.add_option("--build-options", kernel_.build_options, "For the compiler, as in --build-options=-DN=4")
-        ->option_text("TEXT");
+    add_text(app, "--build-options", kernel_.build_options, "TEXT",
+             "For the compiler, as in --build-options=-DN=4");
     app.add_flag("--json", kernel_.json, "Print JSON");
     command("doctor", "Check the installation, and say how to mend it", [this] { return doctor(socket_); });
   }
@@ -218,7 +214,9 @@ int main(int argc, char** argv) {
     return code;
   } catch (const std::exception& error) {
     gb::say(error.what());
-    if (gb::cause_of(error) == gb::Cause::no_daemon)
+    // A daemon that merely does not answer needs no starting.
+    if (gb::cause_of(error) == gb::Cause::no_daemon &&
+        !std::string_view(error.what()).starts_with(gb::unanswered))
       (void)std::fputs(
           "  start gpubudgetd, or name its socket with --socket; `run --standalone` needs none\n", stderr);
     return gb::exit_code::of(gb::cause_of(error));

@@ -28,12 +28,14 @@ inline Millis steady_millis() {
 // How long a daemon may be silent, probes included, before a call gives up on it.
 constexpr Millis max_silence = 10'000;
 
+constexpr const char* unanswered = "the daemon does not answer";
+
 // The daemon has not hung up, but has sent nothing for this long. It may yet carry out the request.
 class Unanswered : public Error {
  public:
   explicit Unanswered(Millis silence)
-      : Error(Cause::no_daemon, "the daemon does not answer: it has been silent for " + format_time(silence) +
-                                    " (is it stopped?)") {}
+      : Error(Cause::no_daemon,
+              unanswered + (": it has been silent for " + format_time(silence)) + " (is it stopped?)") {}
 };
 
 // How to spend the time until an answer comes.

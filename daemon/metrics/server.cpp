@@ -7,6 +7,7 @@
 
 #include <boost/asio/ip/v6_only.hpp>
 #include <boost/asio/redirect_error.hpp>
+#include <boost/beast/core/basic_stream.hpp>
 #include <boost/beast/core/flat_static_buffer.hpp>
 #include <boost/beast/http/empty_body.hpp>
 #include <boost/beast/http/read.hpp>
@@ -59,15 +60,9 @@ http::status status_for(const boost::system::error_code& error, const http::requ
 
 }  // namespace
 
-struct MetricsServer::Client {
-  void close() {
-    boost::system::error_code ignored;
-    socket.close(ignored);  // NOLINT(bugprone-unused-return-value): it is `ignored`
-    deadline.cancel();
-  }
-
-  tcp::socket socket;
-  asio::steady_timer deadline;
+// The stream closes itself when its time is up.
+struct MetricsServer::Client : boost::beast::basic_stream<tcp> {
+  using basic_stream::basic_stream;
 };
 
 void MetricsServer::listen(const HostPort& address) try {
@@ -110,23 +105,19 @@ Task<> MetricsServer::accept(tcp::acceptor& listener) {
       clients_.front()->close();
       clients_.pop_front();
     }
-    const auto client = clients_.emplace_back(
-        std::make_shared<Client>(Client{std::move(socket), asio::steady_timer(*io_, max_client_time)}));
-    client->deadline.async_wait([client](const boost::system::error_code&) { client->close(); });
-    spawn(*io_, converse(client), [this, client](const std::exception_ptr&) {
-      client->close();
-      clients_.remove(client);
-    });
+    const auto client = clients_.emplace_back(std::make_shared<Client>(std::move(socket)));
+    client->expires_after(max_client_time);
+    spawn(*io_, answer(client), [this, client](const std::exception_ptr&) { clients_.remove(client); });
   }
 }
 
-Task<> MetricsServer::converse(std::shared_ptr<Client> client) {
+Task<> MetricsServer::answer(std::shared_ptr<Client> client) {
   boost::system::error_code error;
   auto noting_error = asio::redirect_error(asio::use_awaitable, error);
   boost::beast::flat_static_buffer<max_header_bytes> input;
   http::request_parser<http::empty_body> parser;
   parser.header_limit(max_header_bytes);
-  co_await http::async_read_header(client->socket, input, parser, noting_error);
+  co_await http::async_read_header(*client, input, parser, noting_error);
 
   http::response<http::string_body> response(status_for(error, parser.get()), 11);
   if (response.result() == http::status::ok) {
@@ -141,7 +132,7 @@ Task<> MetricsServer::converse(std::shared_ptr<Client> client) {
   response.keep_alive(false);
   response.prepare_payload();
   if (parser.get().method() == http::verb::head) response.body().clear();
-  co_await http::async_write(client->socket, response, noting_error);
+  co_await http::async_write(*client, response, noting_error);
 }
 
 // A client gets a page that was made after it asked. Clients that ask at about the same time share one.
@@ -149,7 +140,7 @@ Task<> MetricsServer::refresh_page(const Client& client) {
   const Clock::time_point asked = Clock::now();
   asio::steady_timer pause(*io_, next_page_time_);
   co_await until_expired(pause);
-  if (page_time_ >= asked || !client.socket.is_open()) co_return;
+  if (page_time_ >= asked || !client.socket().is_open()) co_return;
   page_time_ = Clock::now();
   page_ = make_page_();
   // However large the ledger is, scraping gets no more than a tenth of its thread.

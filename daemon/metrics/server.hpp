@@ -27,7 +27,7 @@ class MetricsServer {
   struct Client;
 
   Task<> accept(asio::ip::tcp::acceptor& listener);
-  Task<> converse(std::shared_ptr<Client> client);
+  Task<> answer(std::shared_ptr<Client> client);
   Task<> refresh_page(const Client& client);
 
   asio::io_context* io_;

@@ -13,56 +13,42 @@
 namespace gb {
 namespace {
 
-struct Entry {
-  std::uint32_t id;
-  std::string name;
-};
-
-Entry entry_of(const passwd& user) {
-  return {user.pw_uid, user.pw_name};
-}
-Entry entry_of(const group& found) {
-  return {found.gr_gid, found.gr_name};
-}
-
-template <class Key, class Record>
-std::optional<Entry> look_up(int (*get)(Key, Record*, char*, std::size_t, Record**),
-                             std::type_identity_t<Key> key) {
+// One member of the record that `get`, such as getpwnam_r, finds for the key.
+template <class Value, class Key, class Record>
+std::optional<Value> look_up(int (*get)(Key, Record*, char*, std::size_t, Record**),
+                             std::type_identity_t<Key> key, auto member) {
   for (std::vector<char> space(4 * kib); space.size() <= 16 * mib; space.resize(4 * space.size())) {
     Record record{};
     Record* found = nullptr;
     if (get(key, &record, space.data(), space.size(), &found) == ERANGE) continue;
-    if (found != nullptr) return entry_of(record);
+    if (found != nullptr) return record.*member;
     break;
   }
   return std::nullopt;
 }
 
-std::optional<std::uint32_t> id_of(const std::optional<Entry>& entry, const std::string& name) {
-  if (entry && name.find('\0') == std::string::npos) return entry->id;
+std::optional<std::uint32_t> id_of(const std::string& name, auto get, auto member) {
+  const auto found = look_up<std::uint32_t>(get, name.c_str(), member);
+  if (found && name.find('\0') == std::string::npos) return found;
   std::uint32_t id = 0;
   const auto [end, error] = std::from_chars(name.data(), name.data() + name.size(), id);
   if (error != std::errc() || end != name.data() + name.size()) return std::nullopt;
   return id;
 }
 
-std::string name_of(const std::optional<Entry>& entry, std::uint32_t id) {
-  return entry ? printable(entry->name) : std::to_string(id);
-}
-
 }  // namespace
 
 std::optional<std::uint32_t> find_uid(const std::string& name) {
-  return id_of(look_up(getpwnam_r, name.c_str()), name);
+  return id_of(name, getpwnam_r, &passwd::pw_uid);
 }
 std::optional<std::uint32_t> find_gid(const std::string& name) {
-  return id_of(look_up(getgrnam_r, name.c_str()), name);
+  return id_of(name, getgrnam_r, &group::gr_gid);
 }
 std::string user_name(std::uint32_t uid) {
-  return name_of(look_up(getpwuid_r, uid), uid);
+  return printable(look_up<std::string>(getpwuid_r, uid, &passwd::pw_name).value_or(std::to_string(uid)));
 }
 std::string group_name(std::uint32_t gid) {
-  return name_of(look_up(getgrgid_r, gid), gid);
+  return printable(look_up<std::string>(getgrgid_r, gid, &group::gr_name).value_or(std::to_string(gid)));
 }
 
 }  // namespace gb

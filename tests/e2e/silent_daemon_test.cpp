@@ -22,7 +22,7 @@ TEST_F(SilentDaemon, EndsCommandsThatWaitAndCommandsThatStart) {
   Child newcomer = start(under({"--reserve", "2M", "--wait=2s"}, {"true"}));
   Child observer = start({program("gpubudget"), "status"});
   for (Child* child : {&endless, &timed, &newcomer, &observer})
-    EXPECT_THAT(child->finish(), ends(69, complaint));
+    EXPECT_THAT(child->finish(), AllOf(ends(69, complaint), Not(ends(69, "start gpubudgetd"))));
   daemon().signal(SIGCONT);
   EXPECT_TRUE(has_waiters(0));
 }
