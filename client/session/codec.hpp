@@ -59,8 +59,8 @@ void put(protozero::pbf_writer& writer, std::uint32_t number, const T& value) {
       // A nested writer would leave an empty message out altogether.
       if ((is_unset(member) && ...)) return writer.add_message(number, "", 0);
       protozero::pbf_writer nested(writer, number);
-      [[maybe_unused]] std::uint32_t next = 0;
-      ((++next, is_unset(member) ? void() : put(nested, next, member)), ...);
+      [[maybe_unused]] std::uint32_t member_number = 0;
+      ((++member_number, is_unset(member) ? void() : put(nested, member_number, member)), ...);
     };
     std::apply(put_members, fields(value));
   }

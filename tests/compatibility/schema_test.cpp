@@ -50,7 +50,7 @@ TEST_F(ReleasedSchemas, EveryFieldOfTheWireKeepsItsNameNumberAndType) {
   for (int i = 0; i < wire->message_type_count(); ++i) expect_same_declarations(*wire->message_type(i));
 }
 
-std::string encoding_of(const Field& field) {
+std::string_view encoding_of(const Field& field) {
   switch (field.type()) {
     case Field::TYPE_BOOL:
     case Field::TYPE_ENUM:
@@ -62,7 +62,7 @@ std::string encoding_of(const Field& field) {
     case Field::TYPE_STRING:
       return "length-delimited";
     default:
-      return std::string(field.type_name());
+      return field.type_name();
   }
 }
 

@@ -129,7 +129,7 @@ TEST(Configuration, NestedTooDeeplyInAnyWayIsRefusedWithTheLimit) {
 TEST(Configuration, DotsAndBracketsInStringsAndCommentsAreNotNesting) {
   const std::string noise = repeated(".[{", 100);
   const Settings settings = parse_settings(
-      "# " + noise + "\nsocket = '" + noise + "'\nstate_dir = \"\"\"\n\\\"" + noise + "\"\"\"", "f.toml");
+      "# " + noise + "\nsocket = '" + noise + "'\nstate_dir = \"\"\"\n\\\"" + noise + R"(""")", "f.toml");
   EXPECT_EQ(settings.socket, noise);
   EXPECT_EQ(settings.state_dir, '"' + noise);
 }
