@@ -55,12 +55,12 @@ void put(protozero::pbf_writer& writer, std::uint32_t number, const T& value) {
   } else if constexpr (requires { value.front(); }) {
     for (const auto& element : value) put(writer, number, element);
   } else {
-    const auto put_members = [&](const auto&... member) {
+    const auto put_members = [&](const auto&... each) {
       // A nested writer would leave an empty message out altogether.
-      if ((is_unset(member) && ...)) return writer.add_message(number, "", 0);
+      if ((is_unset(each) && ...)) return writer.add_message(number, "", 0);
       protozero::pbf_writer nested(writer, number);
       [[maybe_unused]] std::uint32_t member_number = 0;
-      ((++member_number, is_unset(member) ? void() : put(nested, member_number, member)), ...);
+      ((++member_number, is_unset(each) ? void() : put(nested, member_number, each)), ...);
     };
     std::apply(put_members, fields(value));
   }
