@@ -23,32 +23,7 @@ install(FILES ${CMAKE_CURRENT_BINARY_DIR}/gpubudgetConfigVersion.cmake DESTINATI
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/gpubudget.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
 install(DIRECTORY include/ TYPE INCLUDE)
 
-# The hooks
-add_library(gpubudget-hooks MODULE
-  hooks/dlsym.cpp hooks/governor.cpp hooks/lookup.cpp hooks/warnings.cpp
-  hooks/opencl/devices.cpp hooks/opencl/memory.cpp hooks/opencl/placement.cpp hooks/opencl/pointers.cpp hooks/opencl/routes.cpp
-  hooks/cuda/arrays.cpp hooks/cuda/contexts.cpp hooks/cuda/graphs.cpp hooks/cuda/memory.cpp hooks/cuda/nvml.cpp
-  hooks/cuda/pools.cpp hooks/cuda/reservoir.cpp hooks/cuda/routes.cpp hooks/cuda/site.cpp
-  hooks/cuda/streams.cpp hooks/cuda/virtual_memory.cpp)
-set_target_properties(gpubudget-hooks PROPERTIES GUEST ON UNITY_BUILD OFF
-  LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/hooks/exports.map)
-target_include_directories(gpubudget-hooks SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR} ${OpenCL_INCLUDE_DIRS})
-target_compile_definitions(gpubudget-hooks PRIVATE $<TARGET_PROPERTY:PkgConfig::OpenCL,INTERFACE_COMPILE_DEFINITIONS>)
-target_link_libraries(gpubudget-hooks PRIVATE ${CMAKE_DL_LIBS})
-target_link_options(gpubudget-hooks PRIVATE -static-libstdc++ -static-libgcc
-  LINKER:-z,nodelete,-z,defs,-Bsymbolic,--version-script=${CMAKE_CURRENT_SOURCE_DIR}/hooks/exports.map)
-if(GPUBUDGET_SANITIZE)
-  # The shared parts once more, without the sanitizers.
-  foreach(part gb_model gb_system gb_wire gb_session)
-    get_target_property(sources ${part} SOURCES)
-    get_target_property(directory ${part} SOURCE_DIR)
-    list(TRANSFORM sources PREPEND ${directory}/)
-    target_sources(gpubudget-hooks PRIVATE ${sources})
-  endforeach()
-else()
-  target_link_libraries(gpubudget-hooks PRIVATE gb_session)
-endif()
-install(TARGETS gpubudget-hooks LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
+add_subdirectory(hooks)
 
 # The command line
 add_library(gb_layout STATIC cli/table.cpp cli/top/devices.cpp cli/top/line.cpp cli/top/lists.cpp cli/top/view.cpp)

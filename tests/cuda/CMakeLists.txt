@@ -24,9 +24,12 @@ if(CUDA_HEADERS)
   file(STRINGS ${CUDA_HEADERS}/cuda.h has_every_form REGEX "^#define CUDA_VERSION 1[3-9]")
 endif()
 if(has_every_form)
+  file(GLOB hooks CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/client/hooks/cuda/*.cpp)
+  list(TRANSFORM hooks PREPEND --include=)
   add_test(NAME Cuda.OurDeclarationsAgreeWithTheRealHeaders
            COMMAND ${CMAKE_CXX_COMPILER} -std=c++20 -fsyntax-only -I${PROJECT_SOURCE_DIR}
-                   -idirafter ${CUDA_HEADERS} ${CMAKE_CURRENT_SOURCE_DIR}/declarations.cpp)
+                   -idirafter ${CUDA_HEADERS} -idirafter ${PROTOZERO_INCLUDE_DIR} -idirafter ${Boost_INCLUDE_DIRS}
+                   --include=${CMAKE_CURRENT_SOURCE_DIR}/declarations.cpp ${hooks} -x c++ /dev/null)
 endif()
 
 find_program(PYTHON3 python3)

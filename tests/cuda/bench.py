@@ -13,6 +13,12 @@ import time
 from rig import BIN, Rig, workload
 
 PROBE = [BIN / "bench-cuda-probe"]
+PAIRS = {
+    "cuMemAlloc and cuMemFree, 4 KiB": "pairs 4096 2000",
+    "cuMemAlloc and cuMemFree, 64 MiB": "pairs 64M 20",
+    "cuMemAllocAsync and cuMemFreeAsync, 4 KiB, legacy stream": "pairs 4096 2000 1",
+    "cuMemAllocAsync and cuMemFreeAsync, 4 KiB, per-thread stream": "pairs 4096 2000 2",
+}
 
 
 def contestants(rig, options):
@@ -90,9 +96,9 @@ def main():
         if "start" in options.parts:
             show("From launch to the first allocation", time_starts(starters, 15), "ms", 1e6)
         if "alloc" in options.parts:
-            small, large = time_requests(starters, PROBE, ["pairs 4096 2000", "pairs 64M 20"], 5, 30)
-            show("cuMemAlloc and cuMemFree, 4 KiB", small, "us", 1e3)
-            show("cuMemAlloc and cuMemFree, 64 MiB", large, "us", 1e3)
+            timings = time_requests(starters, PROBE, list(PAIRS.values()), 5, 30)
+            for title, samples in zip(PAIRS, timings, strict=True):
+                show(title, samples, "us", 1e3)
         if "torch" in options.parts:
             for allocator in ("backend:native", "backend:cudaMallocAsync"):
                 command = workload("torch_steps")

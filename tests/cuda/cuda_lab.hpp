@@ -45,6 +45,18 @@ class CudaLab : public Lab {
     EXPECT_TRUE(becomes_empty());
   }
 
+  // Calls `test(stream)` for each way of naming the per-thread default stream, with the words that end a
+  // command.
+  template <class Test>
+  void for_each_per_thread_spelling(Test test) {
+    for (const auto& [route, stream] :
+         {std::pair{"per-thread", " 0"}, {"per-thread", " 2"}, {"linked", " 2"}}) {
+      SCOPED_TRACE(std::string(route) + stream);
+      launch.environment["GUEST_ROUTE"] = route;
+      test(std::string(stream));
+    }
+  }
+
   bool was_refused = false;  // by the daemon, in the last of those scripts
 };
 

@@ -2,6 +2,7 @@
 #include <unistd.h>
 
 #include <csignal>
+#include <sstream>
 
 #include "tests/cuda/cuda_lab.hpp"
 
@@ -168,6 +169,61 @@ TEST_P(Cuda, PendingFreesAreWaitedForBeforeARefusal) {
   follow({{"alloc-async a 128M", 128}, {"free-async a", 128}, {"alloc b 64M", 64}});
 }
 
+TEST_P(Cuda, FreesOnEveryThreadsOwnStreamAreWaitedForBeforeARefusal) {
+  for_each_per_thread_spelling([&](const std::string& stream) {
+    follow({{"on first alloc-async a 64M" + stream, 64},
+            {"on second alloc-async b 64M" + stream, 128},
+            {"on first free-async a" + stream, 128},
+            {"on second free-async b" + stream, 128},
+            {"alloc c 128M", 128}});
+    EXPECT_FALSE(was_refused);
+  });
+}
+
+TEST_P(Cuda, AFreeIsWaitedForAfterItsThreadHasExited) {
+  for_each_per_thread_spelling([&](const std::string& stream) {
+    follow({{"on first alloc-async a 64M" + stream, 64},
+            {"on second alloc-async b 64M" + stream, 128},
+            {"on first free-async a" + stream, 128},
+            {"end first", 128},
+            {"on second free-async b" + stream, 128},
+            {"end second", 128},
+            {"on third alloc c 128M", 128}});
+  });
+}
+
+TEST_P(Cuda, WaitingForAnotherThreadsFreeDoesNotSpoilItsCapture) {
+  follow({{"on other alloc-async a 128M 2", 128},
+          {"on other free-async a 2", 128},
+          {"on other begin-capture", 128},
+          {"pool p", 128},
+          {"alloc-from b p 64M 2", 64},
+          {"on other end-capture g", 64}});
+}
+
+TEST_P(Cuda, AFreeOnAnotherContextsLegacyStreamIsWaitedForBeforeARefusal) {
+  follow({{"context other", 0},
+          {"alloc-async a 128M", 128},
+          {"free-async a", 128},
+          {"primary c", 128},
+          {"alloc b 64M", 64}});
+}
+
+TEST_P(Cuda, APoolDestroyedWithAFreePendingOnAnotherThreadIsRefundedAfterIt) {
+  Child program = cuda_guest();
+  follow(program, {{"pool p", 0}, {"on other alloc-from a p 32M 2", 32}, {"on other free-async a 2", 32}});
+  EXPECT_EQ(program.ask("destroy-pool p"), "ok");
+  EXPECT_EQ(program.ask("on other sync _ 2"), "ok");
+  EXPECT_TRUE(eventually([&] { return used() == 0; }));
+}
+
+TEST_P(Cuda, PlainMemoryFreedOnAnotherThreadsStreamIsWaitedForBeforeARefusal) {
+  Child program = cuda_guest();
+  follow(program, {{"alloc a 128M", 128}});
+  EXPECT_EQ(program.ask("on other free-async a 2"), "ok");
+  follow(program, {{"alloc b 64M", 64}});
+}
+
 TEST_P(Cuda, ThousandsOfAllocationsAreEachRefunded) {
   Child program = cuda_guest();
   const auto for_each = [&](int step, const std::string& verb, const std::string& size) {
@@ -280,6 +336,34 @@ TEST_P(Cuda, AWaitingAllocationIsGrantedWhenTheHolderIsKilled) {
     EXPECT_THAT(second.finish(), ends(0));
     ASSERT_TRUE(becomes_empty());
   }
+}
+
+using RealCuda = CudaLab;
+
+TEST_F(RealCuda, ManagedMemoryThatIsOnTheDeviceIsCountedOnce) {
+  if (access("/dev/nvidiactl", F_OK) != 0) GTEST_SKIP() << "no NVIDIA GPU";
+  start_daemon({"--budget", "4G", "--device", "0"});
+  launch.environment["CUDA_VISIBLE_DEVICES"] = "GPU-" + device().uuid();
+  Child owner = cuda_guest({});
+  follow(owner, {{"managed m 2048M", 2048}, {"prefetch m 2048M", 2048}, {"sync", 2048}});
+
+  // Once the daemon lists a program that started later, its reading includes the managed memory.
+  Child stranger = start({program("test-cuda-guest")});
+  ASSERT_EQ(stranger.ask("primary c"), "ok");
+  ASSERT_TRUE(eventually([&] {
+    const pb::Snapshot now = status();
+    return std::ranges::any_of(now.unmanaged(),
+                               [&](const auto& each) { return std::cmp_equal(each.pid(), stranger.pid()); });
+  }));
+  Bytes total_mib = 0;
+  Bytes free_mib = 0;
+  Bytes driver_used_mib = 0;
+  std::istringstream(stranger.ask("nvml-sizes " + device().uuid())) >> total_mib >> free_mib >>
+      driver_used_mib;
+  ASSERT_GE(driver_used_mib, 2048);
+  // Counted twice, the two would exceed the driver's figure by about 2 GiB.
+  EXPECT_LT(used() + device().unmanaged_bytes(), driver_used_mib * mib + 256 * mib);
+  EXPECT_GT(status().holders().at(0).overhead_bytes(), 0) << "its context is still overhead";
 }
 
 }  // namespace

@@ -1,4 +1,5 @@
-// Compiles only if our declarations of the driver agree with NVIDIA's headers.
+// Compiles only if our declarations of the driver agree with NVIDIA's headers. The test compiles the
+// sources of client/hooks/cuda after this file, which turns the registration of each hook into a check.
 #define CUDA_ENABLE_DEPRECATED
 #define __CUDA_API_VERSION_INTERNAL  // NOLINT(bugprone-reserved-identifier): every form, under its own symbol
 #include <cuda.h>
@@ -7,7 +8,7 @@
 #include <nvml.h>
 #endif
 
-#include "client/hooks/cuda/symbols.hpp"
+#include "client/hooks/cuda/api.hpp"
 #include "kernels/nvidia/nvml.hpp"
 
 namespace gb::hooks::cuda {
@@ -17,6 +18,8 @@ namespace {
 SAME_VALUE(success, CUDA_SUCCESS);
 SAME_VALUE(out_of_memory, CUDA_ERROR_OUT_OF_MEMORY);
 SAME_VALUE(not_initialized, CUDA_ERROR_NOT_INITIALIZED);
+SAME_VALUE(non_blocking_stream, CU_STREAM_NON_BLOCKING);
+SAME_VALUE(untimed_event, CU_EVENT_DISABLE_TIMING);
 SAME_VALUE(find_legacy, CU_GET_PROC_ADDRESS_LEGACY_STREAM);
 SAME_VALUE(find_per_thread, CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM);
 SAME_VALUE(not_capturing, CU_STREAM_CAPTURE_STATUS_NONE);
@@ -44,14 +47,14 @@ SAME_FIELD(PoolProperties, location, CUmemPoolProps, location);
 SAME_FIELD(AllocationNode, pool, CUDA_MEM_ALLOC_NODE_PARAMS, poolProps);
 SAME_FIELD(AllocationNode, size, CUDA_MEM_ALLOC_NODE_PARAMS, bytesize);
 SAME_FIELD(AllocationNode, address, CUDA_MEM_ALLOC_NODE_PARAMS, dptr);
-SAME_FIELD(FlatShape<std::size_t>, height, CUDA_ARRAY_DESCRIPTOR, Height);
-SAME_FIELD(FlatShape<std::size_t>, format, CUDA_ARRAY_DESCRIPTOR, Format);
-SAME_FIELD(FlatShape<std::size_t>, channels, CUDA_ARRAY_DESCRIPTOR, NumChannels);
-SAME_FIELD(Shape<std::size_t>, height, CUDA_ARRAY3D_DESCRIPTOR, Height);
-SAME_FIELD(Shape<std::size_t>, depth, CUDA_ARRAY3D_DESCRIPTOR, Depth);
-SAME_FIELD(Shape<std::size_t>, format, CUDA_ARRAY3D_DESCRIPTOR, Format);
-SAME_FIELD(Shape<std::size_t>, channels, CUDA_ARRAY3D_DESCRIPTOR, NumChannels);
-SAME_FIELD(Shape<std::size_t>, flags, CUDA_ARRAY3D_DESCRIPTOR, Flags);
+SAME_FIELD(ArrayDescriptor<std::size_t>, height, CUDA_ARRAY_DESCRIPTOR, Height);
+SAME_FIELD(ArrayDescriptor<std::size_t>, format, CUDA_ARRAY_DESCRIPTOR, Format);
+SAME_FIELD(ArrayDescriptor<std::size_t>, channels, CUDA_ARRAY_DESCRIPTOR, NumChannels);
+SAME_FIELD(Array3dDescriptor<std::size_t>, height, CUDA_ARRAY3D_DESCRIPTOR, Height);
+SAME_FIELD(Array3dDescriptor<std::size_t>, depth, CUDA_ARRAY3D_DESCRIPTOR, Depth);
+SAME_FIELD(Array3dDescriptor<std::size_t>, format, CUDA_ARRAY3D_DESCRIPTOR, Format);
+SAME_FIELD(Array3dDescriptor<std::size_t>, channels, CUDA_ARRAY3D_DESCRIPTOR, NumChannels);
+SAME_FIELD(Array3dDescriptor<std::size_t>, flags, CUDA_ARRAY3D_DESCRIPTOR, Flags);
 SAME_FIELD(ArrayRequirements, size, CUDA_ARRAY_MEMORY_REQUIREMENTS, size);
 SAME_FIELD(ArrayMapping, array, CUarrayMapInfo, resource);
 SAME_FIELD(ArrayMapping, operation, CUarrayMapInfo, memOperationType);
@@ -88,9 +91,9 @@ GB_CUDA_CALLS(CHECK_CALL)
 #define TYPE_OF(type) type
 #define TYPE_OF_v2(type) type
 #define TYPE_OF_ptsz(type) type##_ptsz
-#define CHECK_HOOK(name, suffix, since, hook) \
-  static_assert(is_called_alike<Entry<hook>::Function, TYPE_OF##suffix(PFN_##name##_v##since)>);
-GB_CUDA_HOOKS(CHECK_HOOK)
+#undef GB_CUDA_HOOK
+#define GB_CUDA_HOOK(name, suffix, since, ...) \
+  static_assert(is_called_alike<Entry<__VA_ARGS__>::Function, TYPE_OF##suffix(PFN_##name##_v##since)>);
 
 #if __has_include(<nvml.h>)
 SAME_VALUE(gb::nvml::uninitialized, NVML_ERROR_UNINITIALIZED);

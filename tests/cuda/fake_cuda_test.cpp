@@ -32,6 +32,46 @@ TEST_F(FakeCuda, APoolThatIsDestroyedWithAFreePendingIsChargedUntilTheStreamGets
       {{"pool p", 0}, {"alloc-from a p 32M", 32}, {"free-async a", 32}, {"destroy-pool p", 32}, {"sync", 0}});
 }
 
+TEST_F(FakeCuda, EachThreadsFreeIsRefundedWhenItsOwnStreamReachesIt) {
+  for_each_per_thread_spelling([&](const std::string& stream) {
+    follow({{"alloc plain 2M", 2},
+            {"on first alloc-async a 32M" + stream, 34},
+            {"on second alloc-async b 64M" + stream, 98},
+            {"on first free-async a" + stream, 98},
+            {"on second free-async b" + stream, 98},
+            {"on second free-async plain" + stream, 98},
+            {"sync _" + stream, 98},
+            {"on first sync _" + stream, 66},
+            {"on second sync _" + stream, 0}});
+  });
+}
+
+TEST_F(FakeCuda, ADestroyedPoolStaysChargedUntilEveryThreadsStreamHasReachedItsFree) {
+  for_each_per_thread_spelling([&](const std::string& stream) {
+    follow({{"pool p", 0},
+            {"on first alloc-from a p 16M" + stream, 32},
+            {"on second alloc-from b p 16M" + stream, 32},
+            {"on first free-async a" + stream, 32},
+            {"on second free-async b" + stream, 32},
+            {"destroy-pool p", 32},
+            {"sync _" + stream, 32},
+            {"on first sync _" + stream, 32},
+            {"on second sync _" + stream, 0}});
+  });
+}
+
+TEST_F(FakeCuda, ShortLivedThreadsLeaveNoEventsBehind) {
+  Child program = cuda_guest();
+  const auto count_after_one_more = [&] {
+    for (const char* command : {"on t alloc-async a 2M 2", "on t free-async a 2", "on t sync _ 2", "end t"})
+      EXPECT_EQ(program.ask(command), "ok") << command;
+    return program.ask("driver-event-count");
+  };
+  for (int i = 0; i < 100; ++i) count_after_one_more();
+  EXPECT_TRUE(eventually([&] { return count_after_one_more() == "1"; }));
+  follow(program, {{"release-primary", 0}, {"driver-event-count", 0, "0"}});
+}
+
 TEST_F(FakeCuda, AGraphThatIsUploadedAsItIsMadeCannotKeepWhatItWasNotGranted) {
   follow({{"capture small uploaded 64M", 64},
           {"driver-graph-size", 64, "64"},
@@ -142,6 +182,47 @@ TEST_F(FakeCuda, DlsymAndDlerrorAnswerAsTheyDoWithoutTheHooks) {
       probe(under({}, {}), "libtest-cuda-plugin.so"),
       AllOf(HasSubstr("plugin cuMemAlloc_v2: found, no error"), HasSubstr("plugin cuInit: found, no error"),
             HasSubstr("plugin nothing_at_all: missing, an error")));
+}
+
+// NVML leaves managed memory out of its owner's figure, and shows what is resident only in the device's
+// total. In the fake's file, that is the line of process 0.
+class ManagedMemory : public CudaLab {
+ protected:
+  void SetUp() override {
+    launch.environment["FAKE_NVML_USE"] = write("use", "");
+    use_fake_cuda();
+  }
+
+  // The program has a context of 300 MiB and a plain allocation of 64.
+  [[nodiscard]] bool shows(Child& program, Bytes unattributed_mib, Bytes unmanaged_mib) const {
+    write("use", program.ask("pid") + " 364\n0 " + std::to_string(unattributed_mib));
+    return eventually([&] {
+      const pb::Snapshot now = status();
+      return now.devices(0).unmanaged_bytes() == unmanaged_mib * mib &&
+             now.holders(0).overhead_bytes() == 300 * mib;
+    });
+  }
+};
+
+TEST_F(ManagedMemory, IsCountedOnceWhereverItsPagesAre) {
+  Child program = cuda_guest({});
+  follow(program, {{"alloc a 64M", 64}, {"managed m 255M", 320}});
+  EXPECT_TRUE(shows(program, 266, 310)) << "on the device, beside 10 MiB of somebody else's";
+  EXPECT_TRUE(shows(program, 0, 300)) << "on the host";
+}
+
+TEST_F(ManagedMemory, ExplainsNoUseOnceItIsFreedOrItsContextHasEnded) {
+  Child program = cuda_guest({});
+  follow(program, {{"alloc a 64M", 64},
+                   {"managed m 128M", 192},
+                   {"managed x 66M", 192, refused},
+                   {"context other", 192},
+                   {"managed n 32M", 224}});
+  EXPECT_TRUE(shows(program, 200, 340));
+  follow(program, {{"destroy-context other", 192}, {"primary c", 192}});
+  EXPECT_TRUE(shows(program, 200, 372));
+  follow(program, {{"free m", 64}});
+  EXPECT_TRUE(shows(program, 200, 500));
 }
 
 }  // namespace

@@ -1,9 +1,10 @@
 // NVIDIA's driver, as far as memory goes, on the GPUs of tests/fakes/gpus.hpp. It holds no bytes, and a
-// stream does its work only when it is waited for. It fails one size, and any that a GPU could not hold.
-// As in the real one, a pool grows by 32 MiB at a time, and graphs are backed when they are uploaded.
-// $FAKE_CUDA_FAILS_CALL=N has it fail the Nth of the calls that may.
+// stream does its work only when it, or an event on it, is waited for. It fails one size, and any that a GPU
+// could not hold. As in the real one, a pool grows by 32 MiB at a time, and graphs are backed when they are
+// uploaded. $FAKE_CUDA_FAILS_CALL=N has it fail the Nth of the calls that may.
 #include <dlfcn.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <atomic>
@@ -33,8 +34,16 @@ struct OpaqueArray {
 struct OpaquePool {
   Bytes reserved = 0;
   Bytes used = 0;
-  Bytes busy = 0;  // the most that was used since the last wait, which cannot be trimmed
+  Bytes freeing = 0;  // by frees that their streams have not reached: it can be reused, but not trimmed
   Bytes threshold = 0;
+};
+struct OpaqueEvent {
+  Stream stream = nullptr;
+  std::uint64_t time = 0;
+};
+struct OpaqueStream {
+  std::multimap<std::uint64_t, std::function<void()>> work;  // by the time at which it was queued
+  OpaqueEvent waits_for;
 };
 struct OpaqueNode {
   int type;
@@ -43,7 +52,7 @@ struct OpaqueNode {
 struct OpaqueGraph {
   std::vector<OpaqueNode> nodes;
 };
-struct OpaqueExecutable {
+struct OpaqueGraphExec {
   Bytes size = 0;
 };
 
@@ -53,6 +62,7 @@ constexpr Status invalid_value = 1;
 constexpr Status invalid_device = 101;
 constexpr Status invalid_context = 201;
 constexpr Status not_found = 500;
+constexpr Status not_ready = 600;
 constexpr Bytes failing_size = 66 * mib;
 constexpr Bytes chunk_bytes = 32 * mib;
 
@@ -80,8 +90,9 @@ struct Driver {
   std::set<Pool> pools{&default_pools.at(0), &default_pools.at(1)};
   std::map<Address, Allocation> allocations;
   std::map<Address, Handle> mappings;
-  std::vector<std::function<void()>> queued;
-  Graph capture = nullptr;  // on the per-thread stream
+  std::map<std::pair<Context, pid_t>, OpaqueStream> default_streams;  // the legacy one has thread 0
+  std::uint64_t clock = 0;
+  std::size_t event_count = 0;
   Bytes graph_bytes = 0;
   Handle last_handle = 0;
 };
@@ -89,6 +100,8 @@ struct Driver {
 std::recursive_mutex mutex;
 Driver driver;
 thread_local Context current = nullptr;
+thread_local std::vector<Context> pushed_over;
+thread_local Graph capture = nullptr;  // on the per-thread stream
 
 bool strikes(const char* call) {
   static const char* const chosen = secure_getenv("FAKE_CUDA_FAILS_CALL");
@@ -104,7 +117,32 @@ Stream per_thread(Stream stream) {
 }
 
 Graph capture_on(Stream stream) {
-  return stream == per_thread(nullptr) ? driver.capture : nullptr;
+  return stream == per_thread(nullptr) ? capture : nullptr;
+}
+
+// The stream that a handle means to this thread.
+OpaqueStream& resolve(Stream stream) {
+  const auto number = reinterpret_cast<std::uintptr_t>(stream);
+  if (number > per_thread_stream) return *stream;
+  return driver.default_streams[{current, number == per_thread_stream ? gettid() : 0}];
+}
+
+bool is_pending(const OpaqueEvent& event) {
+  return event.stream != nullptr && !event.stream->work.empty() &&
+         event.stream->work.begin()->first <= event.time;
+}
+
+// What follows a wait for an event is done as soon as that event is.
+void enqueue(Stream stream, const std::function<void()>& work) {
+  const std::scoped_lock lock(mutex);
+  OpaqueStream& queue = resolve(stream);
+  if (queue.waits_for.stream == nullptr) {
+    queue.work.emplace(++driver.clock, work);
+  } else if (is_pending(queue.waits_for)) {
+    queue.waits_for.stream->work.emplace(queue.waits_for.time, work);
+  } else {
+    work();
+  }
 }
 
 template <class T, class Value>
@@ -129,7 +167,6 @@ Status allocate(Pointer* address, Bytes size, Pool pool = nullptr) {
   driver.allocations[at] = {size, pool};
   if (pool != nullptr) {
     pool->used += size;
-    pool->busy = std::max(pool->busy, pool->used);
     pool->reserved = std::max(pool->reserved, round_up(pool->used, chunk_bytes));
   }
   return give(address, at);
@@ -145,18 +182,21 @@ Status release(Address address) {
 
 Status trim(Pool pool, Bytes keep) {
   const std::scoped_lock lock(mutex);
-  pool->reserved = std::min(pool->reserved, round_up(std::max(pool->busy, keep), chunk_bytes));
+  pool->reserved =
+      std::min(pool->reserved, round_up(std::max(pool->used + pool->freeing, keep), chunk_bytes));
   return success;
 }
 
-Status synchronize() {
+Status synchronize(const OpaqueEvent& event) {
   const std::scoped_lock lock(mutex);
-  for (const auto& work : std::exchange(driver.queued, {})) work();
-  for (Pool pool : driver.pools) {
-    pool->busy = pool->used;
-    trim(pool, pool->threshold);
-  }
+  while (is_pending(event)) event.stream->work.extract(event.stream->work.begin()).mapped()();
+  for (Pool pool : driver.pools) trim(pool, pool->threshold);
   return success;
+}
+
+Status synchronize(Stream stream) {
+  const std::scoped_lock lock(mutex);
+  return synchronize({&resolve(stream), driver.clock});
 }
 
 Status allocate_in_order(Address* address, Bytes size, Pool pool, Stream stream) {
@@ -171,12 +211,20 @@ Status allocate_in_order(Address* address, Bytes size, Pool pool, Stream stream)
 
 Status free_in_order(Address address, Stream stream) {
   Graph graph = capture_on(stream);
-  if (graph == nullptr) return release(address);
-  graph->nodes.push_back({free_node, {.address = address}});
-  return success;
+  if (graph != nullptr) {
+    graph->nodes.push_back({free_node, {.address = address}});
+    return success;
+  }
+  const std::scoped_lock lock(mutex);
+  const auto found = driver.allocations.find(address);
+  if (found != driver.allocations.end() && found->second.pool != nullptr) {
+    found->second.pool->freeing += found->second.size;
+    enqueue(stream, [freed = found->second] { freed.pool->freeing -= freed.size; });
+  }
+  return release(address);
 }
 
-Status create_array(Array* array, const Shape<std::size_t>& shape, unsigned levels) {
+Status create_array(Array* array, const Array3dDescriptor<std::size_t>& shape, unsigned levels) {
   Bytes size = 0;
   for (unsigned level = 0; level < levels; ++level) {
     Bytes level_size = Bytes{4} * shape.channels;
@@ -187,7 +235,7 @@ Status create_array(Array* array, const Shape<std::size_t>& shape, unsigned leve
   return size > fake::global_bytes ? invalid_value : give(array, new OpaqueArray{size});
 }
 
-Status upload(Executable executable) {
+Status upload(GraphExec executable) {
   return give(&driver.graph_bytes, std::max(driver.graph_bytes, round_up(executable->size, chunk_bytes)));
 }
 
@@ -267,6 +315,15 @@ FAKE cuCtxCreate_v2(Context* context, unsigned, Device device) {
 FAKE cuCtxDestroy_v2(Context) { return give(&current, nullptr); }
 FAKE cuCtxDetach(Context) { return give(&current, nullptr); }
 FAKE cuCtxSetCurrent(Context context) { return give(&current, context); }
+FAKE cuCtxPushCurrent_v2(Context context) {
+  pushed_over.push_back(std::exchange(current, context));
+  return success;
+}
+FAKE cuCtxPopCurrent_v2(Context* context) {
+  *context = std::exchange(current, pushed_over.back());
+  pushed_over.pop_back();
+  return success;
+}
 FAKE cuCtxGetCurrent(Context* context) { return give(context, current); }
 FAKE cuCtxGetDevice(Device* device) {
   MAY_FAIL;
@@ -284,15 +341,15 @@ FAKE cuMemAllocPitch_v2(Address* address, std::size_t* pitch, std::size_t width,
 }
 FAKE cuMemFree_v2(Address address) { MAY_FAIL; return release(address); }
 
-FAKE cuArrayCreate_v2(Array* array, const FlatShape<std::size_t>* shape) {
+FAKE cuArrayCreate_v2(Array* array, const ArrayDescriptor<std::size_t>* shape) {
   MAY_FAIL;
   return create_array(array, {shape->width, shape->height, 0, shape->format, shape->channels, 0}, 1);
 }
-FAKE cuArray3DCreate_v2(Array* array, const Shape<std::size_t>* shape) {
+FAKE cuArray3DCreate_v2(Array* array, const Array3dDescriptor<std::size_t>* shape) {
   MAY_FAIL;
   return create_array(array, *shape, 1);
 }
-FAKE cuMipmappedArrayCreate(Array* array, const Shape<std::size_t>* shape, unsigned levels) {
+FAKE cuMipmappedArrayCreate(Array* array, const Array3dDescriptor<std::size_t>* shape, unsigned levels) {
   return create_array(array, *shape, levels);
 }
 // The mipmapped form is left out, as in an older driver.
@@ -345,6 +402,9 @@ FAKE cuMemAllocFromPoolAsync(Address* address, std::size_t size, Pool pool, Stre
   MAY_FAIL;
   return allocate_in_order(address, size, pool, stream);
 }
+FAKE cuMemAllocFromPoolAsync_ptsz(Address* address, std::size_t size, Pool pool, Stream stream) {
+  return cuMemAllocFromPoolAsync(address, size, pool, per_thread(stream));
+}
 FAKE cuMemAllocAsync(Address* address, std::size_t size, Stream stream) {
   MAY_FAIL;
   return allocate_in_order(address, size, &driver.default_pools.at(current->device), stream);
@@ -356,16 +416,41 @@ FAKE cuMemFreeAsync(Address address, Stream stream) { MAY_FAIL; return free_in_o
 FAKE cuMemFreeAsync_ptsz(Address address, Stream stream) { return free_in_order(address, per_thread(stream)); }
 
 FAKE cuStreamGetCtx(Stream, Context* context) { MAY_FAIL; return give(context, current); }
-FAKE cuStreamSynchronize(Stream) { MAY_FAIL; return synchronize(); }
-FAKE cuStreamSynchronize_ptsz(Stream) { return synchronize(); }
-FAKE cuLaunchHostFunc(Stream, void (*function)(void*), void* data) {
-  MAY_FAIL;
+FAKE cuStreamSynchronize(Stream stream) { MAY_FAIL; return synchronize(stream); }
+FAKE cuStreamSynchronize_ptsz(Stream stream) { return synchronize(per_thread(stream)); }
+FAKE cuStreamCreate(Stream* stream, unsigned) { return give(stream, new OpaqueStream); }
+FAKE cuStreamDestroy_v2(Stream stream) { return destroy(stream); }
+FAKE cuStreamWaitEvent(Stream stream, Event event, unsigned) {
   const std::scoped_lock lock(mutex);
-  driver.queued.emplace_back([=] { function(data); });
+  return give(&resolve(stream).waits_for, *event);
+}
+FAKE cuLaunchHostFunc(Stream stream, void (*function)(void*), void* data) {
+  MAY_FAIL;
+  enqueue(stream, [=] { function(data); });
   return success;
 }
-FAKE cuStreamBeginCapture_v2(Stream, int) { return give(&driver.capture, new OpaqueGraph); }
-FAKE cuStreamEndCapture(Stream, Graph* graph) { return give(graph, std::exchange(driver.capture, nullptr)); }
+FAKE cuEventCreate(Event* event, unsigned) {
+  const std::scoped_lock lock(mutex);
+  ++driver.event_count;
+  return give(event, new OpaqueEvent);
+}
+FAKE cuEventDestroy_v2(Event event) {
+  const std::scoped_lock lock(mutex);
+  --driver.event_count;
+  return destroy(event);
+}
+FAKE cuEventRecord(Event event, Stream stream) {
+  const std::scoped_lock lock(mutex);
+  return give(event, OpaqueEvent{&resolve(stream), driver.clock});
+}
+FAKE cuEventQuery(Event event) {
+  const std::scoped_lock lock(mutex);
+  return is_pending(*event) ? not_ready : success;
+}
+FAKE cuEventSynchronize(Event event) { return synchronize(*event); }
+FAKE fakeCountEvents(std::size_t* count) { return give(count, driver.event_count); }  // only the fake has this
+FAKE cuStreamBeginCapture_v2(Stream, int) { return give(&capture, new OpaqueGraph); }
+FAKE cuStreamEndCapture(Stream, Graph* graph) { return give(graph, std::exchange(capture, nullptr)); }
 FAKE cuStreamIsCapturing(Stream stream, int* state) { return give(state, capture_on(stream) != nullptr); }
 
 FAKE cuGraphGetNodes(Graph graph, Node* nodes, std::size_t* count) {
@@ -383,15 +468,15 @@ FAKE cuGraphMemFreeNodeGetParams(Node node, Address* address) {
   return give(address, node->allocation.address);
 }
 // It reuses nothing within a graph, and so can need more than the hooks expect.
-FAKE cuGraphInstantiateWithFlags(Executable* executable, Graph graph, Flags flags) {
+FAKE cuGraphInstantiateWithFlags(GraphExec* executable, Graph graph, Flags flags) {
   MAY_FAIL;
-  *executable = new OpaqueExecutable;
+  *executable = new OpaqueGraphExec;
   for (const OpaqueNode& node : graph->nodes) (*executable)->size += node.allocation.size;
   return flags != 0 ? upload(*executable) : success;
 }
-FAKE cuGraphUpload(Executable executable, Stream) { MAY_FAIL; return upload(executable); }
-FAKE cuGraphLaunch(Executable executable, Stream) { MAY_FAIL; return upload(executable); }
-FAKE cuGraphExecDestroy(Executable executable) { return destroy(executable); }
+FAKE cuGraphUpload(GraphExec executable, Stream) { MAY_FAIL; return upload(executable); }
+FAKE cuGraphLaunch(GraphExec executable, Stream) { MAY_FAIL; return upload(executable); }
+FAKE cuGraphExecDestroy(GraphExec executable) { return destroy(executable); }
 FAKE cuDeviceGetGraphMemAttribute(Device, int, void* value) {
   MAY_FAIL;
   return give(static_cast<Bytes*>(value), driver.graph_bytes);

@@ -1,9 +1,12 @@
 // An unmodified CUDA program that does as it is told, on the fake driver or a real one. It answers "ok" or
 // "error: status N", and keeps what it makes under the name that it is given.
+// A command that takes a stream has it last, and uses the null stream without it.
 // $GUEST_ROUTE says how it finds the driver's functions: linked, dlsym, lookup-1, lookup-2 or per-thread.
 #include <dlfcn.h>
 
 #include <atomic>
+#include <future>
+#include <semaphore>
 #include <thread>
 
 #include "kernels/nvidia/cuda.hpp"
@@ -133,6 +136,36 @@ void capture(Word& executable, Arguments& in) {
   DRIVER(cuGraphInstantiateWithFlags, &executable, graph, how == "uploaded" ? upload_at_once : Flags{});
 }
 
+// A thread that carries out commands, in the context that its creator had.
+class Worker {
+ public:
+  Worker() {
+    Context context = nullptr;
+    DRIVER(cuCtxGetCurrent, &context);
+    run([&] { DRIVER(cuCtxSetCurrent, context); });
+  }
+  Worker(const Worker&) = delete;
+  Worker& operator=(const Worker&) = delete;
+  ~Worker() {
+    task_ = {};
+    has_task_.release();
+  }
+
+  void run(const std::function<void()>& work) {
+    task_ = std::packaged_task<void()>(work);
+    std::future<void> result = task_.get_future();
+    has_task_.release();
+    result.get();
+  }
+
+ private:
+  std::packaged_task<void()> task_;
+  std::binary_semaphore has_task_{0};
+  std::jthread thread_{[this] {
+    for (has_task_.acquire(); task_.valid(); has_task_.acquire()) std::exchange(task_, {})();
+  }};
+};
+
 using Action = void (*)(Word& thing, Arguments& in);
 
 // clang-format off
@@ -152,6 +185,9 @@ const std::map<std::string, Action> actions{
     {"alloc-32", [](Word& it, Arguments& in) { check(call(look_up("cuMemAlloc", 2000, 0), &it, in.number())); }},
     {"alloc-future", [](Word& it, Arguments& in) { check(call(look_up("cuMemAlloc", 99000, 0), in.number(), &it)); }},
     {"managed", [](Word& it, Arguments& in) { DRIVER(cuMemAllocManaged, &it, in.number(), 1); }},
+    {"prefetch", [](Word& it, Arguments& in) {
+       check(call(exported("cuMemPrefetchAsync"), it, in.number(), 0, null_stream));  // to the first device
+     }},
     {"pitched", [](Word& it, Arguments& in) {
        Word pitch = 0;
        const Word width = in.number();
@@ -160,16 +196,16 @@ const std::map<std::string, Action> actions{
     {"free", [](Word& it, Arguments&) { DRIVER(cuMemFree_v2, it); }},
 
     {"array", [](Word& it, Arguments& in) {
-       const FlatShape<std::size_t> shape{in.number(), in.number(), float_format, 1};
+       const ArrayDescriptor<std::size_t> shape{in.number(), in.number(), float_format, 1};
        DRIVER(cuArrayCreate_v2, &it, &shape);
      }},
     {"array-3d", [](Word& it, Arguments& in) {
-       const Shape<std::size_t> shape{in.number(), in.number(), in.number(), float_format, 1,
+       const Array3dDescriptor<std::size_t> shape{in.number(), in.number(), in.number(), float_format, 1,
                                       in.word() == "deferred" ? deferred_array : 0};
        DRIVER(cuArray3DCreate_v2, &it, &shape);
      }},
     {"mipmapped", [](Word& it, Arguments& in) {
-       const Shape<std::size_t> shape{in.number(), in.number(), 0, float_format, 1, 0};
+       const Array3dDescriptor<std::size_t> shape{in.number(), in.number(), 0, float_format, 1, 0};
        DRIVER(cuMipmappedArrayCreate, &it, &shape, in.number());
      }},
     {"destroy-array", [](Word& it, Arguments&) { DRIVER(cuArrayDestroy, it); }},
@@ -215,13 +251,17 @@ const std::map<std::string, Action> actions{
      }},
     {"trim", [](Word& it, Arguments&) { DRIVER(cuMemPoolTrimTo, it, Word{}); }},
     {"destroy-pool", [](Word& it, Arguments&) { DRIVER(cuMemPoolDestroy, it); }},
-    {"alloc-async", [](Word& it, Arguments& in) { DRIVER(cuMemAllocAsync, &it, in.number(), null_stream); }},
+    {"alloc-async", [](Word& it, Arguments& in) {
+       const Word size = in.number();
+       DRIVER(cuMemAllocAsync, &it, size, in.number());
+     }},
     {"alloc-from", [](Word& it, Arguments& in) {
        const Word pool = things.at(in.word());
-       DRIVER(cuMemAllocFromPoolAsync, &it, in.number(), pool, null_stream);
+       const Word size = in.number();
+       DRIVER(cuMemAllocFromPoolAsync, &it, size, pool, in.number());
      }},
-    {"free-async", [](Word& it, Arguments&) { DRIVER(cuMemFreeAsync, it, null_stream); }},
-    {"sync", [](Word&, Arguments&) { DRIVER(cuStreamSynchronize, null_stream); }},
+    {"free-async", [](Word& it, Arguments& in) { DRIVER(cuMemFreeAsync, it, in.number()); }},
+    {"sync", [](Word&, Arguments& in) { DRIVER(cuStreamSynchronize, in.number()); }},
     {"churn", [](Word&, Arguments& in) {
        const bool in_order = in.word() == "async";
        const Word size = in.number();
@@ -230,6 +270,8 @@ const std::map<std::string, Action> actions{
      }},
 
     {"capture", capture},
+    {"begin-capture", [](Word&, Arguments&) { DRIVER(cuStreamBeginCapture_v2, per_thread_stream, 0); }},
+    {"end-capture", [](Word& it, Arguments&) { DRIVER(cuStreamEndCapture, per_thread_stream, &it); }},
     {"launch", [](Word& it, Arguments&) { DRIVER(cuGraphLaunch, it, null_stream); }},
     {"destroy-graph", [](Word& it, Arguments&) { DRIVER(cuGraphExecDestroy, it); }},
     {"trim-graphs", [](Word&, Arguments&) { DRIVER(cuDeviceGraphMemTrim, 0); }},
@@ -255,6 +297,12 @@ std::string driver_graph_size(Arguments& /*in*/) {
   Word size = 0;
   check(call(exported("cuDeviceGetGraphMemAttribute"), 0, graph_reserved_bytes, &size));
   return in_mib({size});
+}
+
+std::string driver_event_count(Arguments& /*in*/) {
+  Word count = 0;
+  check(call(exported("fakeCountEvents"), &count));
+  return std::to_string(count);
 }
 
 std::string nvml_sizes(Arguments& in) {
@@ -286,6 +334,7 @@ extern "C" [[gnu::visibility("default")]] int guest_main() {
   Commands commands{{"sizes", sizes},
                     {"nvml-sizes", nvml_sizes},
                     {"driver-graph-size", driver_graph_size},
+                    {"driver-event-count", driver_event_count},
                     {"look-up", describe_lookup}};
   for (const auto& [name, action] : actions) {
     commands[name] = [act = action](Arguments& in) {
@@ -293,5 +342,16 @@ extern "C" [[gnu::visibility("default")]] int guest_main() {
       return "ok";
     };
   }
+  // "on T COMMAND" runs an action on the thread called T, which lives until "end T".
+  std::map<std::string, Worker> workers;
+  commands["on"] = [&](Arguments& in) {
+    Worker& worker = workers[in.word()];
+    const Action act = actions.at(in.word());
+    worker.run([&] { act(things[in.word()], in); });
+    return "ok";
+  };
+  commands["end"] = [&](Arguments& in) {
+    return workers.erase(in.word()) != 0 ? "ok" : "error: no such thread";
+  };
   return obey(commands);
 }

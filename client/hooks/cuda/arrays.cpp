@@ -1,43 +1,38 @@
-// Arrays. Their layout is the driver's secret, but it tells the size of one that has no memory yet, so we
-// ask about such a twin first.
-#include "client/hooks/cuda/holdings.hpp"
+// CUDA arrays. The driver does not document their layout, but it reports the size of an array whose mapping
+// is deferred. So before each array we create a deferred one of the same shape, which takes no memory, and
+// ask.
+#include "client/hooks/cuda/allocations.hpp"
+#include "client/hooks/cuda/charging.hpp"
 
 namespace gb::hooks::cuda {
 namespace {
 
-using FullShape = Shape<std::size_t>;
+using Descriptor = Array3dDescriptor<std::size_t>;
 using Levels = std::optional<unsigned>;  // none unless it is mipmapped
 
-std::optional<Bytes> size_of_twin(const Api& api, Device device, FullShape shape, Levels levels) {
+std::optional<Bytes> query_size(const Api& api, Device device, Descriptor shape, Levels levels) {
   shape.flags |= deferred_array;
-  Array twin = nullptr;
-  if ((levels ? api.cuMipmappedArrayCreate(&twin, &shape, *levels) : api.cuArray3DCreate_v2(&twin, &shape)) !=
-      success) {
+  Array probe = nullptr;
+  if ((levels ? api.cuMipmappedArrayCreate(&probe, &shape, *levels)
+              : api.cuArray3DCreate_v2(&probe, &shape)) != success) {
     return std::nullopt;
   }
-  ArrayRequirements needs{};
+  ArrayRequirements requirements{};
   const Status status = (levels ? api.cuMipmappedArrayGetMemoryRequirements
-                                : api.cuArrayGetMemoryRequirements)(&needs, twin, device);
-  (levels ? api.cuMipmappedArrayDestroy : api.cuArrayDestroy)(twin);
-  return status == success ? std::optional<Bytes>(needs.size) : std::nullopt;
+                                : api.cuArrayGetMemoryRequirements)(&requirements, probe, device);
+  (levels ? api.cuMipmappedArrayDestroy : api.cuArrayDestroy)(probe);
+  return status == success ? std::optional<Bytes>(requirements.size) : std::nullopt;
 }
 
+// By CUarray_format.
 Bytes channel_bytes(int format) {
-  switch (format) {
-    case 0x01:  // 8-bit integers
-    case 0x08:
-      return 1;
-    case 0x02:  // 16-bit integers, and half floats
-    case 0x09:
-    case 0x10:
-      return 2;
-    default:  // none is wider
-      return 4;
-  }
+  if (format == 0x01 || format == 0x08) return 1;                    // 8-bit integers
+  if (format == 0x02 || format == 0x09 || format == 0x10) return 2;  // 16-bit integers, and half floats
+  return 4;                                                          // none is wider
 }
 
-// For a driver or a format that has no twins. It leaves the padding out.
-Bytes estimate(FullShape shape, Levels levels) {
+// The fallback for a driver or a format that has no deferred arrays. It leaves the padding out.
+Bytes estimate_size(Descriptor shape, Levels levels) {
   const bool depth_is_layers = (shape.flags & (layered_array | cubemap_array)) != 0;
   Bytes total = 0;
   for (unsigned level = 0; level < std::max(levels.value_or(1), 1U) && level < 64; ++level) {
@@ -51,59 +46,57 @@ Bytes estimate(FullShape shape, Levels levels) {
   return total;
 }
 
-template <class Create>
-Status create_charged(const Api& api, const Array* array, const FullShape& shape, Levels levels,
-                      Create create) {
-  const Current& here = current(api);
-  if (here.site.passes()) return here.site.pass(create());
+template <class... A>
+Status create_charged(const Next<A...>& next, const Array* array, const Descriptor& shape,
+                      Levels levels = {}) {
+  const Api& api = *next.api;
+  const CurrentContext& current = current_context(api);
+  const Placement& placement = *current.gpu.placement;
+  if (placement.is_exempt()) return pass_through(placement, next());
   const auto record = [&](Charge&& charge) {
-    arrays.put(key_of(*array), {{std::move(charge), here.context, here.era}});
+    arrays.insert(*array, {{std::move(charge), current.context, current.generation}});
     return success;
   };
-  if ((shape.flags & (sparse_array | deferred_array)) != 0) {  // its memory is charged where it is created
-    const Status status = create();
+  if ((shape.flags & (sparse_array | deferred_array)) != 0) {  // its memory is charged at cuMemCreate
+    const Status status = next();
     return status == success ? record({}) : status;
   }
-  const Bytes size = size_of_twin(api, here.site.ordinal, shape, levels).value_or(estimate(shape, levels));
-  return charged(here.site, size, create, record);
+  const Bytes size =
+      query_size(api, current.gpu.ordinal, shape, levels).value_or(estimate_size(shape, levels));
+  return charge_and_create(placement, size, next, record);
 }
+
+template <class Size>
+Status create_array_2d(Next<Array*, const ArrayDescriptor<Size>*> next, Array* array,
+                       const ArrayDescriptor<Size>* shape) {
+  if (shape == nullptr) return next();
+  return create_charged(next, array, {shape->width, shape->height, 0, shape->format, shape->channels, 0});
+}
+GB_CUDA_HOOK(cuArrayCreate, , 2000, create_array_2d<unsigned>)
+GB_CUDA_HOOK(cuArrayCreate, _v2, 3020, create_array_2d<std::size_t>)
+
+template <class Size>
+Status create_array_3d(Next<Array*, const Array3dDescriptor<Size>*> next, Array* array,
+                       const Array3dDescriptor<Size>* shape) {
+  if (shape == nullptr) return next();
+  return create_charged(
+      next, array, {shape->width, shape->height, shape->depth, shape->format, shape->channels, shape->flags});
+}
+GB_CUDA_HOOK(cuArray3DCreate, , 2000, create_array_3d<unsigned>)
+GB_CUDA_HOOK(cuArray3DCreate, _v2, 3020, create_array_3d<std::size_t>)
+
+Status create_mipmapped_array(Next<Array*, const Descriptor*, unsigned> next, Array* array,
+                              const Descriptor* shape, unsigned levels) {
+  if (shape == nullptr) return next();
+  return create_charged(next, array, *shape, levels);
+}
+GB_CUDA_HOOK(cuMipmappedArrayCreate, , 5000, create_mipmapped_array)
+
+Status destroy_array(Next<Array> next, Array array) {
+  return arrays.free(array, next, [](ArrayAllocation& /*freed*/) {});
+}
+GB_CUDA_HOOK(cuArrayDestroy, , 2000, destroy_array)
+GB_CUDA_HOOK(cuMipmappedArrayDestroy, , 5000, destroy_array)
 
 }  // namespace
-
-template <class Size>
-Status create_flat_array(To<Array*, const FlatShape<Size>*> next, Array* array,
-                         const FlatShape<Size>* shape) {
-  if (shape == nullptr) return next(array, shape);
-  return create_charged(*next.api, array, {shape->width, shape->height, 0, shape->format, shape->channels, 0},
-                        std::nullopt, [&] { return next(array, shape); });
-}
-
-template <class Size>
-Status create_array(To<Array*, const Shape<Size>*> next, Array* array, const Shape<Size>* shape) {
-  if (shape == nullptr) return next(array, shape);
-  return create_charged(
-      *next.api, array,
-      {shape->width, shape->height, shape->depth, shape->format, shape->channels, shape->flags}, std::nullopt,
-      [&] { return next(array, shape); });
-}
-
-Status create_mipmapped_array(To<Array*, const FullShape*, unsigned> next, Array* array,
-                              const FullShape* shape, unsigned levels) {
-  if (shape == nullptr) return next(array, shape, levels);
-  return create_charged(*next.api, array, *shape, levels, [&] { return next(array, shape, levels); });
-}
-
-Status destroy_array(To<Array> next, Array array) {
-  std::optional<ArrayHolding> holding = arrays.take(key_of(array));
-  const Status status = next(array);
-  if (holding && status != success) arrays.put(key_of(array), std::move(*holding));
-  return status;
-}
-
-template Status create_flat_array(To<Array*, const FlatShape<unsigned>*>, Array*, const FlatShape<unsigned>*);
-template Status create_flat_array(To<Array*, const FlatShape<std::size_t>*>, Array*,
-                                  const FlatShape<std::size_t>*);
-template Status create_array(To<Array*, const Shape<unsigned>*>, Array*, const Shape<unsigned>*);
-template Status create_array(To<Array*, const FullShape*>, Array*, const FullShape*);
-
 }  // namespace gb::hooks::cuda

@@ -1,19 +1,26 @@
-// A context takes its plain allocations and arrays with it. Physical memory and pools outlive it.
-#include "client/hooks/cuda/holdings.hpp"
+// The end of a context. The driver frees its plain and managed allocations and its arrays, so they are
+// refunded. Memory from cuMemCreate and from pools outlives the context, and stays charged.
+#include "client/hooks/cuda/allocations.hpp"
+#include "client/hooks/cuda/devices.hpp"
+#include "client/hooks/cuda/pending_frees.hpp"
+#include "client/hooks/cuda/pool_accounting.hpp"
 
 namespace gb::hooks::cuda {
 namespace {
 
-template <class End, class HasEnded>
-Status end_context(Context context, End end, HasEnded has_ended) {
-  forget_streams();  // its own go with it
-  const std::uint64_t era = ++context_era;
+// `end()` calls the driver, and `has_ended()` says whether that was the context's last reference.
+template <class End, class HasEnded = std::true_type>
+Status end_context(Context context, End end, HasEnded has_ended = {}) {
+  forget_pending_frees();  // the context's streams and events are about to be destroyed
+  // Another thread may get a new context at this address before we refund. Its allocations have at least
+  // this generation, and are left alone.
+  const std::uint64_t generation = ++context_generation;
   const Status status = end();
-  ++context_era;
+  ++context_generation;
   if (status != success || context == nullptr || !has_ended()) return status;
-  addresses.drop(context, era);
-  arrays.drop(context, era);
-  refund_shrinkage();
+  addresses.erase_context(context, generation);
+  arrays.erase_context(context, generation);
+  refund_shrunken_pools();
   return status;
 }
 
@@ -23,45 +30,50 @@ bool has_primary_context(const Api& api, Device device) {
   return api.cuDevicePrimaryCtxGetState(device, &flags, &active) == success && active != 0;
 }
 
-// Asked of the driver, since a runtime can get it by ways that have no name.
+// Null if it is not active. We ask the driver, and do not hook cuDevicePrimaryCtxRetain, because the runtime
+// can also get the context through the driver's private tables.
 Context primary_context(const Api& api, Device device) {
   Context context = nullptr;
-  if (Governor::peek() != nullptr && has_primary_context(api, device) &&
+  if (BudgetClient::peek() != nullptr && has_primary_context(api, device) &&
       api.cuDevicePrimaryCtxRetain(&context, device) == success) {
     api.cuDevicePrimaryCtxRelease_v2(device);
   }
   return context;
 }
 
+Status destroy_context(Next<Context> next, Context context) {
+  return end_context(context, next);
+}
+GB_CUDA_HOOK(cuCtxDestroy, , 2000, destroy_context)
+GB_CUDA_HOOK(cuCtxDestroy, _v2, 4000, destroy_context)
+
+// A context must be current to be detached, and stays current unless the detach destroyed it.
+Status detach_context(Next<Context> next, Context context) {
+  return end_context(context, next, [&] {
+    Context now = nullptr;
+    return next->cuCtxGetCurrent(&now) == success && now != context;
+  });
+}
+GB_CUDA_HOOK(cuCtxDetach, , 2000, detach_context)
+
+// What was allocated in a green context belongs to the primary context, and stays charged.
+Status destroy_green_context(Next<void*> next, void*) {
+  return end_context(nullptr, next);
+}
+GB_CUDA_HOOK(cuGreenCtxDestroy, , 12040, destroy_green_context)
+
+Status release_primary_context(Next<Device> next, Device device) {
+  return end_context(primary_context(*next.api, device), next,
+                     [&] { return !has_primary_context(*next.api, device); });
+}
+GB_CUDA_HOOK(cuDevicePrimaryCtxRelease, , 7000, release_primary_context)
+GB_CUDA_HOOK(cuDevicePrimaryCtxRelease, _v2, 11000, release_primary_context)
+
+Status reset_primary_context(Next<Device> next, Device device) {
+  return end_context(primary_context(*next.api, device), next);
+}
+GB_CUDA_HOOK(cuDevicePrimaryCtxReset, , 7000, reset_primary_context)
+GB_CUDA_HOOK(cuDevicePrimaryCtxReset, _v2, 11000, reset_primary_context)
+
 }  // namespace
-
-Status destroy_context(To<Context> next, Context context) {
-  return end_context(context, [&] { return next(context); }, [] { return true; });
-}
-
-// It must be current to be detached, and stays so unless that was its last user.
-Status detach_context(To<Context> next, Context context) {
-  return end_context(
-      context, [&] { return next(context); },
-      [&] {
-        Context now = nullptr;
-        return next->cuCtxGetCurrent(&now) == success && now != context;
-      });
-}
-
-// What was allocated in it belongs to the primary context, and stays.
-Status destroy_green_context(To<void*> next, void* context) {
-  return end_context(nullptr, [&] { return next(context); }, [] { return false; });
-}
-
-Status release_primary_context(To<Device> next, Device device) {
-  return end_context(
-      primary_context(*next.api, device), [&] { return next(device); },
-      [&] { return !has_primary_context(*next.api, device); });
-}
-
-Status reset_primary_context(To<Device> next, Device device) {
-  return end_context(primary_context(*next.api, device), [&] { return next(device); }, [] { return true; });
-}
-
 }  // namespace gb::hooks::cuda

@@ -1,149 +1,121 @@
-// Graphs that allocate. The driver backs one when it is uploaded or launched, and a launch cannot be
-// undone, so we upload it first. A graph that allocates nothing is launched with no more ado.
-#include <map>
+// Graphs with allocation nodes. The driver reserves their memory when a graph is uploaded or launched. A
+// launch cannot be undone, so we upload the graph first, and refuse at that point if it does not fit.
+#include <vector>
 
-#include "client/hooks/cuda/reservoir.hpp"
+#include "client/hooks/core/synchronized.hpp"
+#include "client/hooks/cuda/pool_accounting.hpp"
+#include "client/hooks/cuda/streams.hpp"
 
 namespace gb::hooks::cuda {
 namespace {
 
+// What a graph needs of one device's graph memory.
 struct Need {
-  std::shared_ptr<Reservoir> reservoir;
+  std::shared_ptr<PoolAccounting> pool;
   Bytes size;
 };
 using Needs = std::vector<Need>;
 
-struct Executables {
-  std::mutex mutex;  // never held across a call to the driver
-  std::map<Executable, std::shared_ptr<const Needs>> needs;
+// Only the graphs that allocate are listed.
+constinit SynchronizedMap<GraphExec, std::shared_ptr<const Needs>> graph_needs;
+
+// A graph's memory on each device, as its nodes run in the order in which they were added. The peak is a
+// lower bound: branches that run in parallel need more.
+struct Usage {
+  std::map<Address, AllocationNode> live;
+  std::map<Device, Bytes> current;
+  std::map<Device, Bytes> peak;
 };
-constinit ForkLocal<Executables> executables;
 
-// The most that is live at once on each device, if the nodes run in the order in which they were added.
-// Branches that run side by side need more.
-class Peaks {
- public:
-  void walk(const Api& api, Graph graph) {
-    std::size_t count = 0;
-    if (!answers(api.cuGraphGetNodes(graph, nullptr, &count)) || count == 0) return;
-    std::vector<Node> nodes(count);
-    if (!answers(api.cuGraphGetNodes(graph, nodes.data(), &count))) return;
-    for (Node node : nodes) visit(api, node);
-  }
+// A node that cannot be read is not charged in advance, so that is worth a warning.
+bool succeeded(Status status) {
+  if (status != success) warn_of_unknown_device();
+  return status == success;
+}
 
-  [[nodiscard]] Needs needs(const Api& api) const {
-    Needs all;
-    for (const auto& [device, use] : devices_) {
-      if (auto reservoir = Reservoir::of_graphs(api, site_of(api, device)))
-        all.push_back({std::move(reservoir), use.peak});
-    }
-    return all;
-  }
-
- private:
-  struct Use {
-    Bytes live = 0;
-    Bytes peak = 0;
-  };
-
-  static bool answers(Status status) {
-    if (status != success) warn_of_unplaced_memory();
-    return status == success;
-  }
-
-  void visit(const Api& api, Node node) {
+void add_usage(const Api& api, Graph graph, Usage& usage) {
+  std::size_t count = 0;
+  if (!succeeded(api.cuGraphGetNodes(graph, nullptr, &count)) || count == 0) return;
+  std::vector<Node> nodes(count);
+  if (!succeeded(api.cuGraphGetNodes(graph, nodes.data(), &count))) return;
+  for (Node node : nodes) {
     int type = 0;
-    answers(api.cuGraphNodeGetType(node, &type));
+    succeeded(api.cuGraphNodeGetType(node, &type));
     if (Graph child = nullptr; type == child_graph_node) {
-      if (answers(api.cuGraphChildGraphNodeGetGraph(node, &child))) walk(api, child);
+      if (succeeded(api.cuGraphChildGraphNodeGetGraph(node, &child))) add_usage(api, child, usage);
     } else if (AllocationNode made{}; type == allocation_node) {
-      if (!answers(api.cuGraphMemAllocNodeGetParams(node, &made)) || made.pool.location.type != on_device)
-        return;
-      Use& use = devices_[made.pool.location.id];
-      use.live = saturating_add(use.live, made.size);
-      use.peak = std::max(use.peak, use.live);
-      live_[made.address] = {&use, made.size};
+      if (!succeeded(api.cuGraphMemAllocNodeGetParams(node, &made)) || made.pool.location.type != on_device)
+        continue;
+      const Device device = made.pool.location.id;
+      usage.current[device] = saturating_add(usage.current[device], made.size);
+      usage.peak[device] = std::max(usage.peak[device], usage.current[device]);
+      usage.live[made.address] = made;
     } else if (Address address = 0; type == free_node) {
       api.cuGraphMemFreeNodeGetParams(node, &address);
-      if (const auto freed = live_.extract(address)) freed.mapped().first->live -= freed.mapped().second;
+      if (const auto freed = usage.live.extract(address))
+        usage.current[freed.mapped().pool.location.id] -= freed.mapped().size;
     }
   }
-
-  std::map<Device, Use> devices_;
-  std::map<Address, std::pair<Use*, Bytes>> live_;
-};
-
-std::shared_ptr<const Needs> needs_of(Executable executable) {
-  Executables* all = executables.peek();
-  if (all == nullptr) return nullptr;
-  const std::scoped_lock lock(all->mutex);
-  const auto found = all->needs.find(executable);
-  return found != all->needs.end() ? found->second : nullptr;
 }
 
-void forget(Executable executable) {
-  if (Executables* all = executables.peek()) {
-    const std::scoped_lock lock(all->mutex);
-    all->needs.erase(executable);
+Status record_needs(const Api& api, GraphExec executable, Graph graph) {
+  graph_needs.extract(executable);  // an earlier graph with this handle may have died with its context
+  Usage usage;
+  add_usage(api, graph, usage);
+  Needs needs;
+  for (const auto& [device, peak] : usage.peak) {
+    const auto pool = PoolAccounting::of_graphs(api, gpu_of(api, device));
+    if (!pool) continue;
+    if (!pool->charge_unplanned_growth()) return out_of_memory;  // a flag can ask for an immediate upload
+    needs.push_back({pool, peak});
   }
-}
-
-Status note_needs(const Api& api, Executable executable, Graph graph) {
-  forget(executable);  // one that had this handle may have gone with its context
-  Peaks peaks;
-  peaks.walk(api, graph);
-  const auto needs = std::make_shared<const Needs>(peaks.needs(api));
-  if (needs->empty()) return success;
-  for (const Need& need : *needs) {  // a flag can ask for an upload at once
-    if (!need.reservoir->catch_up()) return out_of_memory;
-  }
-  Executables& all = executables.get();
-  const std::scoped_lock lock(all.mutex);
-  all.needs[executable] = needs;
+  if (!needs.empty()) graph_needs.try_insert(executable, std::make_shared<const Needs>(std::move(needs)));
   return success;
 }
 
-}  // namespace
-
 template <class... Options>
-Status instantiate(To<Executable*, Graph, Options...> next, Executable* executable, Graph graph,
-                   Options... options) {
-  Status status = next(executable, graph, options...);
+Status instantiate(Next<GraphExec*, Graph, Options...> next, GraphExec* executable, Graph graph, Options...) {
+  Status status = next();
   if (status != success) return status;
-  status = or_out_of_memory([&] { return note_needs(*next.api, *executable, graph); });
+  status = call_or(out_of_memory, [&] { return record_needs(*next.api, *executable, graph); });
   if (status != success) next->cuGraphExecDestroy(std::exchange(*executable, nullptr));
   return status;
 }
+GB_CUDA_HOOK(cuGraphInstantiate, , 10000, instantiate<Node*, char*, std::size_t>)
+GB_CUDA_HOOK(cuGraphInstantiate, _v2, 11000, instantiate<Node*, char*, std::size_t>)
+GB_CUDA_HOOK(cuGraphInstantiateWithFlags, , 11040, instantiate<Flags>)
+GB_CUDA_HOOK(cuGraphInstantiateWithParams, , 12000, instantiate<void*>)
+GB_CUDA_HOOK(cuGraphInstantiateWithParams, _ptsz, 12000, instantiate<void*>)
 
-template <Null Default>
-Status upload_or_launch(To<Executable, Stream> next, Executable executable, Stream stream) {
-  const std::shared_ptr<const Needs> needs = needs_of(executable);
-  Stream ours = spell_out(stream, Default);
-  if (!needs || is_capturing(*next.api, ours)) return next(executable, stream);
+template <DefaultStream Default>
+Status upload_or_launch(Next<GraphExec, Stream> next, GraphExec executable, Stream stream) {
+  const std::shared_ptr<const Needs> needs = graph_needs.find(executable).value_or(nullptr);
+  Stream target = explicit_stream(stream, Default);
+  if (!needs || is_capturing(*next.api, target)) return next();
   for (const Need& need : *needs) {
-    const auto upload = [&] { return next->cuGraphUpload(executable, ours); };
-    // The trimming that comes before a refusal undoes an upload.
-    if (need.reservoir->draw(need.size, ours, upload, [] {}) == out_of_memory) return out_of_memory;
+    const auto upload = [&] { return next->cuGraphUpload(executable, target); };
+    // There is nothing to undo: the trim that follows a refused attempt releases what was uploaded.
+    if (need.pool->allocate(need.size, target, upload, [] {}) == out_of_memory) return out_of_memory;
   }
-  const Status status = next(executable, stream);
+  const Status status = next();
   for (const Need& need : *needs) {
-    if (!need.reservoir->catch_up())
+    if (!need.pool->charge_unplanned_growth())
       warn("a graph took more at its launch than at its upload",
            "the program holds more than it was granted");
   }
   return status;
 }
+GB_CUDA_HOOK(cuGraphUpload, , 11010, upload_or_launch<DefaultStream::legacy>)
+GB_CUDA_HOOK(cuGraphUpload, _ptsz, 11010, upload_or_launch<DefaultStream::per_thread>)
+GB_CUDA_HOOK(cuGraphLaunch, , 10000, upload_or_launch<DefaultStream::legacy>)
+GB_CUDA_HOOK(cuGraphLaunch, _ptsz, 10000, upload_or_launch<DefaultStream::per_thread>)
 
-Status destroy_executable(To<Executable> next, Executable executable) {
-  forget(executable);
-  return may_shrink(next, executable);
+Status destroy_executable(Next<GraphExec> next, GraphExec executable) {
+  graph_needs.extract(executable);
+  return call_and_refund_pools(next, executable);
 }
+GB_CUDA_HOOK(cuGraphExecDestroy, , 10000, destroy_executable)
+GB_CUDA_HOOK(cuDeviceGraphMemTrim, , 11040, call_and_refund_pools<Device>)
 
-template Status instantiate(To<Executable*, Graph, Node*, char*, std::size_t>, Executable*, Graph, Node*,
-                            char*, std::size_t);
-template Status instantiate(To<Executable*, Graph, Flags>, Executable*, Graph, Flags);
-template Status instantiate(To<Executable*, Graph, void*>, Executable*, Graph, void*);
-template Status upload_or_launch<Null::legacy>(To<Executable, Stream>, Executable, Stream);
-template Status upload_or_launch<Null::per_thread>(To<Executable, Stream>, Executable, Stream);
-
+}  // namespace
 }  // namespace gb::hooks::cuda

@@ -1,6 +1,9 @@
-// Memory that is known by its address, and the sizes that a program sees.
-#include "client/hooks/cuda/holdings.hpp"
-#include "client/hooks/cuda/reservoir.hpp"
+// Plain, pitched and managed memory; freeing by address; and the memory sizes that a program sees.
+#include "client/hooks/cuda/allocations.hpp"
+#include "client/hooks/cuda/charging.hpp"
+#include "client/hooks/cuda/pending_frees.hpp"
+#include "client/hooks/cuda/pool_accounting.hpp"
+#include "client/hooks/cuda/streams.hpp"
 
 namespace gb::hooks::cuda {
 namespace {
@@ -12,122 +15,95 @@ void clamp(Size* value, Bytes ceiling) {
   if (value != nullptr) *value = static_cast<Size>(std::min<Bytes>(*value, ceiling));
 }
 
-template <class Pointer, class Allocate>
-[[gnu::always_inline]] inline Status allocate_here(const Api& api, const Pointer* address, Bytes size,
-                                                   Allocate allocate) {
-  const Current& here = current(api);
-  return charged(here.site, size, allocate, [&](Charge&& charge) {
-    addresses.put(*address, {std::move(charge), here.context, here.era});
-    return success;
-  });
+Status record(Address address, Charge charge, const CurrentContext& current) {
+  addresses.insert(address, {{std::move(charge), current.context, current.generation}});
+  return success;
 }
-
-// Either way of freeing takes either kind of address. Once it is freed, `plain` gets its holding, or
-// `from_pool` its pool.
-template <class Free, class Plain, class FromPool>
-[[gnu::always_inline]] inline Status free_address(Key address, Free free, Plain plain, FromPool from_pool) {
-  const auto settle = [&](auto& holdings, auto& taken, auto freed) {
-    const Status status = free();
-    if (status == success) {
-      freed(taken);
-    } else {
-      holdings.put(address, std::move(taken));
-    }
-    return status;
-  };
-  if (std::optional<Holding> holding = addresses.take(address)) return settle(addresses, *holding, plain);
-  if (auto pool = pooled.take(address)) return settle(pooled, *pool, from_pool);
-  return free();
-}
-
-}  // namespace
 
 template <class Size>
-Status total_memory(To<Size*, Device> next, Size* total, Device device) {
-  const Status status = next(total, device);
+Status total_memory(Next<Size*, Device> next, Size* total, Device device) {
+  const Status status = next();
   if (const DeviceInfo* managed = status == success ? managed_device(*next.api, device) : nullptr)
-    clamp(total, Governor::get()->ceiling(managed->index));
+    clamp(total, BudgetClient::get()->ceiling(managed->index));
   return status;
 }
+GB_CUDA_HOOK(cuDeviceTotalMem, , 2000, total_memory<unsigned>)
+GB_CUDA_HOOK(cuDeviceTotalMem, _v2, 3020, total_memory<std::size_t>)
 
 template <class Size>
-Status memory_info(To<Size*, Size*> next, Size* free, Size* total) {
-  const Status status = next(free, total);
+Status memory_info(Next<Size*, Size*> next, Size* free, Size* total) {
+  const Status status = next();
   Device device = 0;
   if (status != success || next->cuCtxGetDevice(&device) != success) return status;
   if (const DeviceInfo* managed = managed_device(*next.api, device)) {
-    refund_shrinkage();
+    refund_shrunken_pools();
     refund_closed_exports();
-    clamp(total, Governor::get()->ceiling(managed->index));
-    clamp(free, Governor::get()->available(managed->index));
+    clamp(total, BudgetClient::get()->ceiling(managed->index));
+    clamp(free, BudgetClient::get()->available(managed->index));
   }
   return status;
 }
+GB_CUDA_HOOK(cuMemGetInfo, , 2000, memory_info<unsigned>)
+GB_CUDA_HOOK(cuMemGetInfo, _v2, 3020, memory_info<std::size_t>)
 
 template <class Pointer, class Size>
-[[gnu::flatten]] Status allocate(To<Pointer*, Size> next, Pointer* address, Size size) {
-  return allocate_here(*next.api, address, size, [&] { return next(address, size); });
+[[gnu::flatten]] Status allocate(Next<Pointer*, Size> next, Pointer* address, Size size) {
+  const CurrentContext& current = current_context(*next.api);
+  return charge_and_create(*current.gpu.placement, size, next,
+                           [&](Charge charge) { return record(*address, std::move(charge), current); });
 }
+GB_CUDA_HOOK(cuMemAlloc, , 2000, allocate<unsigned, unsigned>)
+GB_CUDA_HOOK(cuMemAlloc, _v2, 3020, allocate<Address, std::size_t>)
 
-// All of it counts against the current device, wherever its pages are at the moment.
-Status allocate_managed(To<Address*, std::size_t, unsigned> next, Address* address, std::size_t size,
-                        unsigned flags) {
-  return allocate_here(*next.api, address, size, [&] { return next(address, size, flags); });
+// All of it is charged to the current device, wherever its pages are at the moment.
+Status allocate_managed(Next<Address*, std::size_t, unsigned> next, Address* address, std::size_t size,
+                        unsigned) {
+  const CurrentContext& current = current_context(*next.api);
+  return charge_and_create(current.gpu.placement->for_cuda_managed_memory(), size, next,
+                           [&](Charge charge) { return record(*address, std::move(charge), current); });
 }
+GB_CUDA_HOOK(cuMemAllocManaged, , 6000, allocate_managed)
 
+// The driver chooses the pitch. We charge for the usual one, and correct the charge afterwards.
 template <class Pointer, class Size>
-Status allocate_pitched(To<Pointer*, Size*, Size, Size, unsigned> next, Pointer* address, Size* pitch,
-                        Size width, Size height, unsigned element_bytes) {
-  const Current& here = current(*next.api);
+Status allocate_pitched(Next<Pointer*, Size*, Size, Size, unsigned> next, Pointer* address, Size* pitch,
+                        Size width, Size height, unsigned) {
+  const CurrentContext& current = current_context(*next.api);
   const Bytes expected = saturating_mul(round_up(width, usual_pitch_alignment), height);
-  return charged(
-      here.site, expected, [&] { return next(address, pitch, width, height, element_bytes); },
-      [&](Charge&& charge) {
-        if (const Bytes size = saturating_mul(*pitch, height); size != expected) {
-          charge = Charge();
-          charge = Charge::take(here.site, size);
-        }
-        if (!charge) {
-          next->cuMemFree_v2(std::exchange(*address, 0));
-          return out_of_memory;
-        }
-        addresses.put(*address, {std::move(charge), here.context, here.era});
-        return success;
-      });
+  return charge_and_create(*current.gpu.placement, expected, next, [&](Charge charge) {
+    if (const Bytes size = saturating_mul(*pitch, height); size != expected) {
+      charge = Charge();
+      charge = take_charge(*current.gpu.placement, size);
+    }
+    if (charge) return record(*address, std::move(charge), current);
+    next->cuMemFree_v2(std::exchange(*address, 0));
+    return out_of_memory;
+  });
 }
+GB_CUDA_HOOK(cuMemAllocPitch, , 2000, allocate_pitched<unsigned, unsigned>)
+GB_CUDA_HOOK(cuMemAllocPitch, _v2, 3020, allocate_pitched<Address, std::size_t>)
 
+// cuMemFree and cuMemFreeAsync each take both plain addresses and those from a pool.
 template <class Pointer>
-[[gnu::flatten]] Status free_memory(To<Pointer> next, Pointer address) {
-  return free_address(
-      address, [&] { return next(address); }, [](Holding& /*refunded*/) {},
-      [](std::shared_ptr<Reservoir>& pool) { pool->shrink(); });
+[[gnu::flatten]] Status free_memory(Next<Pointer> next, Pointer address) {
+  return addresses.free(address, next, [](LinearAllocation& freed) {
+    if (freed.pool) freed.pool->refund_shrinkage();
+  });
 }
+GB_CUDA_HOOK(cuMemFree, , 2000, free_memory<unsigned>)
+GB_CUDA_HOOK(cuMemFree, _v2, 3020, free_memory<Address>)
 
-template <Null Default>
-Status free_in_order(To<Address, Stream> next, Address address, Stream stream) {
-  Stream ours = spell_out(stream, Default);
-  return free_address(
-      address, [&] { return next(address, stream); },
-      [&](Holding& holding) { drop_when_reached(*next.api, ours, std::move(holding)); },
-      [&](std::shared_ptr<Reservoir>& pool) {
-        if (pool->is_destroyed()) return drop_when_reached(*next.api, ours, std::move(pool));
-        note_free(*next.api, ours);  // it only refills its pool
-      });
+template <DefaultStream Default>
+Status free_async(Next<Address, Stream> next, Address address, Stream stream) {
+  Stream target = explicit_stream(stream, Default);
+  return addresses.free(address, next, [&](LinearAllocation& freed) {
+    // A free into a live pool refunds nothing by itself: the pool is refunded when it shrinks.
+    if (!freed.pool || freed.pool->is_destroyed()) destroy_when_reached(*next.api, target, std::move(freed));
+    note_pending_free(*next.api, target);
+  });
 }
+GB_CUDA_HOOK(cuMemFreeAsync, , 11020, free_async<DefaultStream::legacy>)
+GB_CUDA_HOOK(cuMemFreeAsync, _ptsz, 11020, free_async<DefaultStream::per_thread>)
 
-template Status total_memory(To<unsigned*, Device>, unsigned*, Device);
-template Status total_memory(To<std::size_t*, Device>, std::size_t*, Device);
-template Status memory_info(To<unsigned*, unsigned*>, unsigned*, unsigned*);
-template Status memory_info(To<std::size_t*, std::size_t*>, std::size_t*, std::size_t*);
-template Status allocate(To<unsigned*, unsigned>, unsigned*, unsigned);
-template Status allocate(To<Address*, std::size_t>, Address*, std::size_t);
-template Status allocate_pitched(To<unsigned*, unsigned*, unsigned, unsigned, unsigned>, unsigned*, unsigned*,
-                                 unsigned, unsigned, unsigned);
-template Status allocate_pitched(To<Address*, std::size_t*, std::size_t, std::size_t, unsigned>, Address*,
-                                 std::size_t*, std::size_t, std::size_t, unsigned);
-template Status free_memory(To<unsigned>, unsigned);
-template Status free_memory(To<Address>, Address);
-template Status free_in_order<Null::legacy>(To<Address, Stream>, Address, Stream);
-template Status free_in_order<Null::per_thread>(To<Address, Stream>, Address, Stream);
-
+}  // namespace
 }  // namespace gb::hooks::cuda

@@ -1,83 +1,95 @@
-// Stream-ordered allocation. A pool does not tell where it is, so we note that wherever a program can come
-// by one. The rest are on the host, or another process's.
-#include "client/hooks/cuda/holdings.hpp"
-#include "client/hooks/cuda/reservoir.hpp"
+// Stream-ordered allocation, and its pools. The driver cannot be asked which device a pool is on, so we note
+// that in every call that hands a pool out. A pool that we have not noted is on the host or imported from
+// another process, and is not charged.
+#include "client/hooks/cuda/allocations.hpp"
+#include "client/hooks/cuda/charging.hpp"
+#include "client/hooks/cuda/pending_frees.hpp"
+#include "client/hooks/cuda/pool_accounting.hpp"
+#include "client/hooks/cuda/streams.hpp"
 
 namespace gb::hooks::cuda {
 namespace {
 
 template <class Where>
 Status note_pool(const Api& api, Pool pool, Where where) {
-  return or_out_of_memory([&] {
-    Reservoir::of_pool(api, site_of(api, where), pool);
+  return call_or(out_of_memory, [&] {
+    PoolAccounting::of_pool(api, gpu_of(api, where), pool);
     return success;
   });
 }
 
+// An allocation on a capturing stream only becomes a node of a graph, and is charged at the graph's launch.
 template <class Allocate>
-Status allocate_from(const Api& api, std::shared_ptr<Reservoir> pool, Address* address, Bytes size,
+Status allocate_from(const Api& api, std::shared_ptr<PoolAccounting> pool, Address* address, Bytes size,
                      Stream stream, Allocate allocate) {
   if (!pool || size == 0 || is_capturing(api, stream)) return allocate();
   const Status status =
-      pool->draw(size, stream, allocate, [&] { api.cuMemFreeAsync(std::exchange(*address, 0), stream); });
-  if (status == success) pooled.put(*address, std::move(pool));
+      pool->allocate(size, stream, allocate, [&] { api.cuMemFreeAsync(std::exchange(*address, 0), stream); });
+  if (status == success) addresses.insert(*address, {{}, std::move(pool)});
   return status;
 }
 
-}  // namespace
-
-Status create_pool(To<Pool*, const PoolProperties*> next, Pool* pool, const PoolProperties* properties) {
-  const Status status = next(pool, properties);
+Status create_pool(Next<Pool*, const PoolProperties*> next, Pool* pool, const PoolProperties* properties) {
+  const Status status = next();
   return status == success ? note_pool(*next.api, *pool, properties->location) : status;
 }
+GB_CUDA_HOOK(cuMemPoolCreate, , 11020, create_pool)
 
-Status get_device_pool(To<Pool*, Device> next, Pool* pool, Device device) {
-  const Status status = next(pool, device);
+Status get_device_pool(Next<Pool*, Device> next, Pool* pool, Device device) {
+  const Status status = next();
   return status == success ? note_pool(*next.api, *pool, device) : status;
 }
+GB_CUDA_HOOK(cuDeviceGetDefaultMemPool, , 11020, get_device_pool)
+GB_CUDA_HOOK(cuDeviceGetMemPool, , 11020, get_device_pool)
 
-Status get_location_pool(To<Pool*, Location*, int> next, Pool* pool, Location* location, int type) {
-  const Status status = next(pool, location, type);
+Status get_location_pool(Next<Pool*, Location*, int> next, Pool* pool, Location* location, int) {
+  const Status status = next();
   return status == success && location != nullptr ? note_pool(*next.api, *pool, *location) : status;
 }
+GB_CUDA_HOOK(cuMemGetDefaultMemPool, , 13000, get_location_pool)
+GB_CUDA_HOOK(cuMemGetMemPool, , 13000, get_location_pool)
 
-Status destroy_pool(To<Pool> next, Pool pool) {
-  const std::shared_ptr<Reservoir> reservoir = Reservoir::find(pool);
-  if (!reservoir) return next(pool);
-  const Status status = reservoir->destroy(next);
-  if (status == success && reservoir->has_memory()) keep_until_frees_are_done(reservoir);
+Status destroy_pool(Next<Pool> next, Pool pool) {
+  const std::shared_ptr<PoolAccounting> accounting = PoolAccounting::find(pool);
+  if (!accounting) return next();
+  const Status status = accounting->destroy(next);
+  if (status == success && accounting->has_memory()) keep_until_frees_are_done(accounting);
   return status;
 }
+GB_CUDA_HOOK(cuMemPoolDestroy, , 11020, destroy_pool)
 
-template <Null Default>
-Status allocate_in_order(To<Address*, std::size_t, Stream> next, Address* address, std::size_t size,
-                         Stream stream) {
+template <DefaultStream Default>
+Status allocate_async(Next<Address*, std::size_t, Stream> next, Address* address, std::size_t size,
+                      Stream stream) {
   const Api& api = *next.api;
-  const auto allocate = [&] { return next(address, size, stream); };
-  const Site site = site_of(api, spell_out(stream, Default));
+  const Gpu gpu = gpu_of(api, explicit_stream(stream, Default));
   Pool pool = nullptr;
-  if (site.passes()) return site.pass(allocate());
-  if (api.cuDeviceGetMemPool(&pool, site.ordinal) != success) return Site{.unknown = true}.pass(allocate());
-  return or_out_of_memory([&] {
-    return allocate_from(api, Reservoir::of_pool(api, site, pool), address, size, spell_out(stream, Default),
-                         allocate);
+  if (gpu.placement->is_exempt()) return pass_through(*gpu.placement, next());
+  if (api.cuDeviceGetMemPool(&pool, gpu.ordinal) != success) return pass_through(unknown_placement, next());
+  return call_or(out_of_memory, [&] {
+    return allocate_from(api, PoolAccounting::of_pool(api, gpu, pool), address, size,
+                         explicit_stream(stream, Default), next);
   });
 }
+GB_CUDA_HOOK(cuMemAllocAsync, , 11020, allocate_async<DefaultStream::legacy>)
+GB_CUDA_HOOK(cuMemAllocAsync, _ptsz, 11020, allocate_async<DefaultStream::per_thread>)
 
-template <Null Default>
-Status allocate_from_pool(To<Address*, std::size_t, Pool, Stream> next, Address* address, std::size_t size,
+template <DefaultStream Default>
+Status allocate_from_pool(Next<Address*, std::size_t, Pool, Stream> next, Address* address, std::size_t size,
                           Pool pool, Stream stream) {
-  return allocate_from(*next.api, Reservoir::find(pool), address, size, spell_out(stream, Default),
-                       [&] { return next(address, size, pool, stream); });
+  return allocate_from(*next.api, PoolAccounting::find(pool), address, size, explicit_stream(stream, Default),
+                       next);
 }
+GB_CUDA_HOOK(cuMemAllocFromPoolAsync, , 11020, allocate_from_pool<DefaultStream::legacy>)
+GB_CUDA_HOOK(cuMemAllocFromPoolAsync, _ptsz, 11020, allocate_from_pool<DefaultStream::per_thread>)
 
-template Status allocate_in_order<Null::legacy>(To<Address*, std::size_t, Stream>, Address*, std::size_t,
-                                                Stream);
-template Status allocate_in_order<Null::per_thread>(To<Address*, std::size_t, Stream>, Address*, std::size_t,
-                                                    Stream);
-template Status allocate_from_pool<Null::legacy>(To<Address*, std::size_t, Pool, Stream>, Address*,
-                                                 std::size_t, Pool, Stream);
-template Status allocate_from_pool<Null::per_thread>(To<Address*, std::size_t, Pool, Stream>, Address*,
-                                                     std::size_t, Pool, Stream);
+// The calls at which the driver may shrink a pool.
+GB_CUDA_HOOK(cuMemPoolTrimTo, , 11020, call_and_refund_pools<Pool, std::size_t>)
+GB_CUDA_HOOK(cuStreamSynchronize, , 2000, call_and_refund_pools<Stream>)
+GB_CUDA_HOOK(cuStreamSynchronize, _ptsz, 7000, call_and_refund_pools<Stream>)
+GB_CUDA_HOOK(cuEventSynchronize, , 2000, call_and_refund_pools<Event>)
+GB_CUDA_HOOK(cuCtxSynchronize, , 2000, call_and_refund_pools<>)
+GB_CUDA_HOOK(cuCtxSynchronize, _v2, 13000, call_and_refund_pools<Context>)
 
+}  // namespace
 }  // namespace gb::hooks::cuda

@@ -1,227 +1,208 @@
-// Physical memory, from cuMemCreate. It lasts until its last handle, mapping, binding and exported
-// descriptor is gone, so each of those has a share in its charge.
+// The virtual memory API. Physical memory from cuMemCreate lasts until its last handle, mapping, multicast
+// binding and exported descriptor is gone, so each of those holds a reference to its charge.
 #include <sys/stat.h>
 
-#include <cerrno>
-#include <map>
-
-#include "client/hooks/cuda/holdings.hpp"
+#include "client/hooks/core/synchronized.hpp"
+#include "client/hooks/cuda/allocations.hpp"
+#include "client/hooks/cuda/charging.hpp"
+#include "client/session/call_guard.hpp"
 
 namespace gb::hooks::cuda {
-namespace {
 
-struct Share {
-  std::shared_ptr<Charge> charge;
-  Device device = 0;
+struct PhysicalMemory {
+  Device device;
+  Charge charge;
 };
 
-struct Mapped {
-  Share share;
+namespace {
+
+// Null for memory that is not charged.
+using Reference = std::shared_ptr<PhysicalMemory>;
+
+struct MappedRange {
+  Reference memory;
   std::size_t size;
 };
 
 using FileId = std::pair<dev_t, ino_t>;
-struct Exported {
-  std::shared_ptr<Share> share;  // one for all exports of the same memory
+struct Export {
+  // All exports of the same memory share one reference. Its use count then tells when only exports are left,
+  // and until then no descriptor needs to be checked.
+  std::shared_ptr<Reference> memory;
   std::optional<FileId> file;
 };
 
-using Handles = std::multimap<Handle, Share>;  // a retained handle is the same number again
-using Mappings = std::map<Address, Mapped>;
-using Bindings = std::multimap<std::tuple<Handle, Device, std::size_t>, Share>;
+// cuMemRetainAllocationHandle returns the same number again, hence a multimap.
+constinit Synchronized<std::multimap<Handle, Reference>> handles;
+constinit Synchronized<std::map<Address, MappedRange>> mappings;
+// By multicast object, device and offset.
+constinit Synchronized<std::multimap<std::tuple<Handle, Device, std::size_t>, Reference>> bindings;
+constinit Synchronized<std::map<int, Export>> exports;
 
-struct Shares {
-  std::mutex mutex;  // never held across a call to the driver
-  Handles handles;
-  Mappings mappings;
-  Bindings bindings;
-  std::map<int, Exported> exports;
-};
-constinit ForkLocal<Shares> shares;
-
-Share share_of_handle(Handle handle) {
-  Shares* all = shares.peek();
-  if (all == nullptr) return {};
-  const std::scoped_lock lock(all->mutex);
-  const auto found = all->handles.find(handle);
-  return found != all->handles.end() ? found->second : Share{};
+Reference memory_of_handle(Handle handle) {
+  const auto all = handles.lock_if_exists();
+  if (!all) return nullptr;
+  const auto found = all->find(handle);
+  return found != all->end() ? found->second : nullptr;
 }
 
-Share share_at(Address address) {
-  Shares* all = shares.peek();
-  if (all == nullptr) return {};
-  const std::scoped_lock lock(all->mutex);
-  const auto after = all->mappings.upper_bound(address);
-  if (after == all->mappings.begin()) return {};
-  const auto& [start, mapped] = *std::prev(after);
-  return address - start < mapped.size ? mapped.share : Share{};
+Reference memory_at(Address address) {
+  const auto all = mappings.lock_if_exists();
+  if (!all) return nullptr;
+  const auto after = all->upper_bound(address);
+  if (after == all->begin()) return nullptr;
+  const auto& [start, range] = *std::prev(after);
+  return address - start < range.size ? range.memory : nullptr;
 }
 
-// After a call that gave one more reference to the memory, if it succeeded.
+// Takes and returns the status of a call that makes one more reference to the memory. If it succeeded,
+// `insert()` records the reference.
 template <class Insert>
-Status add_share(Status status, const Share& share, Insert insert) noexcept {
-  if (status != success || !share.charge) return status;
+Status add_reference(Status status, const Reference& memory, Insert insert) noexcept {
   try {
-    Shares& all = shares.get();
-    const std::scoped_lock lock(all.mutex);
-    insert(all);
+    if (status == success && memory) insert();
   } catch (const std::exception&) {
-    never_destroy(share);
+    leak(memory);
   }
   return status;
 }
 
-// Around a call that ends the references from `first` up to `end`. They are out of the table meanwhile,
-// since another thread may be given the same keys.
+// Makes a call that ends the references with keys from `first` up to `end`. They are out of the table during
+// the call, because another thread may be given the same keys at once.
 template <class Table, class Call>
-Status end_shares(Table Shares::* member, const typename Table::key_type& first,
-                  const typename Table::key_type& end, Call call) {
-  Shares* all = shares.peek();
-  if (all == nullptr) return call();
-  Table& table = all->*member;
-  Table taken;
-  std::unique_lock lock(all->mutex);
-  for (auto at = table.lower_bound(first); at != table.end() && at->first < end;)
-    taken.insert(table.extract(at++));
-  lock.unlock();
-  const Status status = call();
-  if (status != success) {
-    lock.lock();
-    table.merge(taken);
+Status remove_references(Synchronized<Table>& table, const typename Table::key_type& first,
+                         const typename Table::key_type& end, Call call) {
+  Table removed;
+  if (const auto all = table.lock_if_exists()) {
+    for (auto at = all->lower_bound(first); at != all->end() && at->first < end;)
+      removed.insert(all->extract(at++));
   }
+  const Status status = call();
+  if (status != success && !removed.empty()) table.lock()->merge(removed);
   return status;
 }
 
 std::optional<FileId> file_of(int descriptor) {
-  const int program_errno = errno;
+  const CallGuard guard;
   struct stat file{};
-  const bool is_open = fstat(descriptor, &file) == 0;
-  errno = program_errno;
-  return is_open ? std::optional(FileId(file.st_dev, file.st_ino)) : std::nullopt;
+  return fstat(descriptor, &file) == 0 ? std::optional(FileId(file.st_dev, file.st_ino)) : std::nullopt;
 }
 
-Status add_binding(Status status, Handle multicast, std::size_t at, const Share& share) {
-  return add_share(status, share, [&](Shares& all) {
-    all.bindings.emplace(std::tuple(multicast, share.device, at), share);
+Status create_physical(Next<Handle*, std::size_t, const MemoryProperties*, Flags> next, Handle* handle,
+                       std::size_t size, const MemoryProperties* properties, Flags) {
+  const Gpu gpu = properties != nullptr ? gpu_of(*next.api, properties->location) : Gpu{&exempt_placement};
+  return call_or(out_of_memory, [&] {
+    const auto memory = std::make_shared<PhysicalMemory>(PhysicalMemory{gpu.ordinal});
+    return charge_and_create(*gpu.placement, size, next, [&](Charge charge) {
+      memory->charge = std::move(charge);
+      return add_reference(success, memory, [&] { handles.lock()->emplace(*handle, memory); });
+    });
   });
 }
+GB_CUDA_HOOK(cuMemCreate, , 10020, create_physical)
+
+Status retain_physical(Next<Handle*, void*> next, Handle* handle, void* address) {
+  const Reference memory = memory_at(reinterpret_cast<Address>(address));
+  return add_reference(next(), memory, [&] { handles.lock()->emplace(*handle, memory); });
+}
+GB_CUDA_HOOK(cuMemRetainAllocationHandle, , 11000, retain_physical)
+
+Status release_physical(Next<Handle> next, Handle handle) {
+  std::multimap<Handle, Reference>::node_type released;
+  if (const auto all = handles.lock_if_exists()) released = all->extract(handle);
+  // The handle may be a multicast object's, whose bindings end with it.
+  const Status status = remove_references(bindings, {handle, 0, 0}, {handle + 1, 0, 0}, next);
+  if (status != success && released) handles.lock()->insert(std::exchange(released, {}));
+  released = {};
+  refund_closed_exports();
+  return status;
+}
+GB_CUDA_HOOK(cuMemRelease, , 10020, release_physical)
+
+Status export_physical(Next<void*, Handle, int, Flags> next, void* exported, Handle handle, int type, Flags) {
+  // The other kinds of export are only names, which keep no memory alive.
+  const Reference memory = type == posix_descriptor ? memory_of_handle(handle) : nullptr;
+  return add_reference(next(), memory, [&] {
+    const int descriptor = *static_cast<const int*>(exported);
+    const auto all = exports.lock();
+    const auto earlier =
+        std::ranges::find(*all, memory, [](const auto& entry) { return *entry.second.memory; });
+    (*all)[descriptor] = {
+        earlier != all->end() ? earlier->second.memory : std::make_shared<Reference>(memory),
+        file_of(descriptor)};
+    may_hold_idle_memory = true;
+  });
+}
+GB_CUDA_HOOK(cuMemExportToShareableHandle, , 10020, export_physical)
+
+Status map(Next<Address, std::size_t, std::size_t, Handle, Flags> next, Address address, std::size_t size,
+           std::size_t, Handle handle, Flags) {
+  const Reference memory = memory_of_handle(handle);
+  return add_reference(next(), memory, [&] { (*mappings.lock())[address] = {memory, size}; });
+}
+GB_CUDA_HOOK(cuMemMap, , 10020, map)
+
+Status unmap(Next<Address, std::size_t> next, Address address, std::size_t size) {
+  const Status status = remove_references(mappings, address, saturating_add(address, size), next);
+  refund_closed_exports();
+  return status;
+}
+GB_CUDA_HOOK(cuMemUnmap, , 10020, unmap)
+
+// An array keeps its reference until it is destroyed, because an unmap operation names only the array's
+// tiles, and not the memory behind them.
+Status map_arrays(Next<ArrayMapping*, unsigned, Stream> next, ArrayMapping* operations, unsigned count,
+                  Stream) {
+  const Status status = next();
+  if (status != success) return status;
+  for (const ArrayMapping& mapping : std::span(operations, count)) {
+    const Reference memory = mapping.operation == map_operation ? memory_of_handle(mapping.handle) : nullptr;
+    add_reference(success, memory, [&] {
+      arrays.update(mapping.array, [&](ArrayAllocation& array) {
+        if (std::ranges::count(array.mapped, memory) == 0) array.mapped.push_back(memory);
+      });
+    });
+  }
+  return status;
+}
+GB_CUDA_HOOK(cuMemMapArrayAsync, , 11010, map_arrays)
+GB_CUDA_HOOK(cuMemMapArrayAsync, _ptsz, 11010, map_arrays)
+
+Status add_binding(Status status, Handle multicast, std::size_t at, const Reference& memory) {
+  return add_reference(status, memory,
+                       [&] { bindings.lock()->emplace(std::tuple(multicast, memory->device, at), memory); });
+}
+
+Status bind_handle(Next<Handle, std::size_t, Handle, std::size_t, std::size_t, Flags> next, Handle multicast,
+                   std::size_t at, Handle handle, std::size_t, std::size_t, Flags) {
+  const Reference memory = memory_of_handle(handle);
+  return add_binding(next(), multicast, at, memory);
+}
+GB_CUDA_HOOK(cuMulticastBindMem, , 12010, bind_handle)
+
+Status bind_address(Next<Handle, std::size_t, Address, std::size_t, Flags> next, Handle multicast,
+                    std::size_t at, Address address, std::size_t, Flags) {
+  const Reference memory = memory_at(address);
+  return add_binding(next(), multicast, at, memory);
+}
+GB_CUDA_HOOK(cuMulticastBindAddr, , 12010, bind_address)
+
+Status unbind(Next<Handle, Device, std::size_t, std::size_t> next, Handle multicast, Device device,
+              std::size_t at, std::size_t size) {
+  return remove_references(bindings, {multicast, device, at}, {multicast, device, saturating_add(at, size)},
+                           next);
+}
+GB_CUDA_HOOK(cuMulticastUnbind, , 12010, unbind)
 
 }  // namespace
 
-// We see no close(), and so look whenever the answer matters. What another process still holds of the
-// memory after that shows as unmanaged.
 void refund_closed_exports() noexcept {
-  Shares* all = shares.peek();
-  if (all == nullptr) return;
-  const std::scoped_lock lock(all->mutex);
-  std::erase_if(all->exports, [](const auto& entry) {
-    const auto& [descriptor, exported] = entry;
-    return exported.share->charge.use_count() == 1 && file_of(descriptor) != exported.file;
-  });
-}
-
-Status create_physical(To<Handle*, std::size_t, const MemoryProperties*, Flags> next, Handle* handle,
-                       std::size_t size, const MemoryProperties* properties, Flags flags) {
-  const Site site = properties != nullptr ? site_of(*next.api, properties->location) : Site{};
-  return or_out_of_memory([&] {
-    const Share share{std::make_shared<Charge>(), site.ordinal};
-    return charged(
-        site, size, [&] { return next(handle, size, properties, flags); },
-        [&](Charge&& charge) {
-          *share.charge = std::move(charge);
-          return add_share(success, share, [&](Shares& all) { all.handles.emplace(*handle, share); });
-        });
-  });
-}
-
-Status retain_physical(To<Handle*, void*> next, Handle* handle, void* address) {
-  const Share share = share_at(reinterpret_cast<Address>(address));
-  return add_share(next(handle, address), share, [&](Shares& all) { all.handles.emplace(*handle, share); });
-}
-
-Status release_physical(To<Handle> next, Handle handle) {
-  Shares* all = shares.peek();
-  if (all == nullptr) return next(handle);
-  std::unique_lock lock(all->mutex);
-  Handles::node_type taken = all->handles.extract(handle);
-  lock.unlock();
-  // It may be a multicast object's, whose bindings go with it.
-  const Status status =
-      end_shares(&Shares::bindings, {handle, 0, 0}, {handle + 1, 0, 0}, [&] { return next(handle); });
-  if (status != success) {
-    lock.lock();
-    all->handles.insert(std::move(taken));
-    return status;
+  if (const auto all = exports.lock_if_exists()) {
+    std::erase_if(*all, [](const auto& entry) {
+      const auto& [descriptor, exported] = entry;
+      return exported.memory->use_count() == 1 && file_of(descriptor) != exported.file;
+    });
   }
-  taken = {};
-  refund_closed_exports();
-  return status;
-}
-
-Status export_physical(To<void*, Handle, int, Flags> next, void* exported, Handle handle, int type,
-                       Flags flags) {
-  // The other kinds of export are names, which keep nothing alive.
-  const Share share = type == posix_descriptor ? share_of_handle(handle) : Share{};
-  return add_share(next(exported, handle, type, flags), share, [&](Shares& all) {
-    const int descriptor = *static_cast<const int*>(exported);
-    const auto earlier = std::ranges::find(all.exports, share.charge,
-                                           [](const auto& entry) { return entry.second.share->charge; });
-    all.exports[descriptor] = {
-        earlier != all.exports.end() ? earlier->second.share : std::make_shared<Share>(share),
-        file_of(descriptor)};
-    may_have_spare = true;
-  });
-}
-
-Status map(To<Address, std::size_t, std::size_t, Handle, Flags> next, Address address, std::size_t size,
-           std::size_t offset, Handle handle, Flags flags) {
-  const Share share = share_of_handle(handle);
-  return add_share(next(address, size, offset, handle, flags), share,
-                   [&](Shares& all) { all.mappings[address] = {share, size}; });
-}
-
-Status unmap(To<Address, std::size_t> next, Address address, std::size_t size) {
-  const Status status = end_shares(&Shares::mappings, address, saturating_add(address, size),
-                                   [&] { return next(address, size); });
-  refund_closed_exports();
-  return status;
-}
-
-// An array keeps its share until it is destroyed: an unmapping names tiles, and not the memory behind them.
-Status map_arrays(To<ArrayMapping*, unsigned, Stream> next, ArrayMapping* mappings, unsigned count,
-                  Stream stream) {
-  const Status status = next(mappings, count, stream);
-  if (status != success) return status;
-  for (const ArrayMapping& mapping : std::span(mappings, count)) {
-    const Share share = mapping.operation == map_operation ? share_of_handle(mapping.handle) : Share{};
-    if (!share.charge) continue;
-    try {
-      arrays.change(key_of(mapping.array), [&](ArrayHolding& array) {
-        if (std::ranges::count(array.mapped, share.charge) == 0) array.mapped.push_back(share.charge);
-      });
-    } catch (const std::exception&) {
-      never_destroy(share);
-    }
-  }
-  return status;
-}
-
-Status bind_handle(To<Handle, std::size_t, Handle, std::size_t, std::size_t, Flags> next, Handle multicast,
-                   std::size_t at, Handle handle, std::size_t offset, std::size_t size, Flags flags) {
-  const Share share = share_of_handle(handle);
-  return add_binding(next(multicast, at, handle, offset, size, flags), multicast, at, share);
-}
-
-Status bind_address(To<Handle, std::size_t, Address, std::size_t, Flags> next, Handle multicast,
-                    std::size_t at, Address address, std::size_t size, Flags flags) {
-  const Share share = share_at(address);
-  return add_binding(next(multicast, at, address, size, flags), multicast, at, share);
-}
-
-Status unbind(To<Handle, Device, std::size_t, std::size_t> next, Handle multicast, Device device,
-              std::size_t at, std::size_t size) {
-  return end_shares(&Shares::bindings, {multicast, device, at}, {multicast, device, saturating_add(at, size)},
-                    [&] { return next(multicast, device, at, size); });
 }
 
 }  // namespace gb::hooks::cuda

@@ -1,37 +1,41 @@
 // Buffers, images and pipes. Each is charged before the driver is called, and refunded from the driver's
 // destructor callback: a view or a queued command keeps an object alive after its last release.
+#include "client/hooks/opencl/charging.hpp"
 #include "client/hooks/opencl/image_size.hpp"
-#include "client/hooks/opencl/placement.hpp"
+#include "client/hooks/opencl/svm.hpp"
 #include "kernels/opencl/identity.hpp"
 
 namespace gb::hooks::opencl {
 namespace {
 
-using Attempt = Governor::Attempt;
+using CreateBufferNV = cl_mem(cl_context, cl_mem_flags, cl_bitfield, size_t, void*, cl_int*);
 
+// Tells release_memory() whether the driver destroyed an object during its call.
 [[gnu::tls_model("initial-exec")]] constinit thread_local bool just_destroyed = false;
 
-[[gnu::flatten]] void CL_CALLBACK on_destroyed(cl_mem /*memory*/, void* receipt) {
-  Receipt(receipt).refund();
+[[gnu::flatten]] void CL_CALLBACK on_destroyed(cl_mem /*memory*/, void* token) {
+  const Charge refunded = Charge::adopt(token);
   just_destroyed = true;
 }
 
-// A size of 0 is not charged: the object is an alias, or the driver will reject it.
-template <class Create>
-[[gnu::always_inline]] inline cl_mem create_charged(const Api& api, cl_context context, Bytes size,
-                                                    Attempt attempt, cl_int* status, Create create) {
-  return charged(placement_of(api, context), size, attempt, CL_MEM_OBJECT_ALLOCATION_FAILURE, status, create,
-                 [&](cl_mem memory, Receipt receipt) {
-                   // Should this fail, the object stays charged until the process ends, which is the safe
-                   // side.
-                   api.clSetMemObjectDestructorCallback(memory, on_destroyed, receipt.token());
-                 });
+template <class Signature>
+[[gnu::always_inline]] inline cl_mem create_charged(const Next<Signature>& next, cl_context context,
+                                                    Bytes size, Attempt attempt = Attempt::one_buffer) {
+  const auto keep = [&](cl_mem memory, Charge charge) {
+    // If this fails, the object stays charged until the process ends.
+    next->clSetMemObjectDestructorCallback(memory, on_destroyed, charge.release());
+  };
+  return charge_and_create(next, placement_of(*next.api, context), size, attempt,
+                           CL_MEM_OBJECT_ALLOCATION_FAILURE, keep);
 }
 
+// A buffer over shared virtual memory that is already charged is only an alias of it.
 Bytes buffer_bytes(cl_mem_flags flags, size_t size, const void* host) {
-  return (flags & CL_MEM_USE_HOST_PTR) != 0 && is_charged_pointer(host) ? 0 : size;
+  return (flags & CL_MEM_USE_HOST_PTR) != 0 && is_in_charged_svm(host) ? 0 : size;
 }
 
+// Whether the properties name an external memory handle (cl_khr_external_memory), which its exporter pays
+// for.
 bool imports_memory(const cl_mem_properties* properties) {
   constexpr cl_mem_properties device_list = 0x2051;
   constexpr cl_mem_properties first_handle_type = 0x2060;  // opaque descriptor
@@ -45,122 +49,107 @@ bool imports_memory(const cl_mem_properties* properties) {
   return false;
 }
 
-// Such an image must get the driver's error for its shape, not ours for its size.
-bool is_too_large_for_any(const Api& api, cl_context context, const cl_image_desc& shape) noexcept try {
-  const bool is_3d = shape.image_type == CL_MEM_OBJECT_IMAGE3D;
-  const bool is_2d =
-      shape.image_type == CL_MEM_OBJECT_IMAGE2D || shape.image_type == CL_MEM_OBJECT_IMAGE2D_ARRAY;
-  const bool is_array =
-      shape.image_type == CL_MEM_OBJECT_IMAGE1D_ARRAY || shape.image_type == CL_MEM_OBJECT_IMAGE2D_ARRAY;
+// Whether the image exceeds the maximum dimensions of every device in the context. It must then fail with
+// CL_INVALID_IMAGE_SIZE, as it would without us, and not as a refusal.
+bool exceeds_max_dimensions(const Api& api, cl_context context, const cl_image_desc& shape) noexcept try {
+  const ImageKind kind = kind_of(shape);
   const auto devices = cl::query_list<cl_device_id>(api.clGetContextInfo, context, CL_CONTEXT_DEVICES);
   return !devices.empty() && std::ranges::all_of(devices, [&](cl_device_id device) {
     const auto exceeds = [&](size_t extent, cl_device_info key) {
       const auto limit = cl::query<size_t>(api.clGetDeviceInfo, device, key);
       return limit != 0 && extent > limit;
     };
-    if (is_3d) {
+    if (kind.has_depth) {
       return exceeds(shape.image_width, CL_DEVICE_IMAGE3D_MAX_WIDTH) ||
              exceeds(shape.image_height, CL_DEVICE_IMAGE3D_MAX_HEIGHT) ||
              exceeds(shape.image_depth, CL_DEVICE_IMAGE3D_MAX_DEPTH);
     }
     return exceeds(shape.image_width, CL_DEVICE_IMAGE2D_MAX_WIDTH) ||
-           (is_2d && exceeds(shape.image_height, CL_DEVICE_IMAGE2D_MAX_HEIGHT)) ||
-           (is_array && exceeds(shape.image_array_size, CL_DEVICE_IMAGE_MAX_ARRAY_SIZE));
+           (kind.has_height && exceeds(shape.image_height, CL_DEVICE_IMAGE2D_MAX_HEIGHT)) ||
+           (kind.is_array && exceeds(shape.image_array_size, CL_DEVICE_IMAGE_MAX_ARRAY_SIZE));
   });
 } catch (const std::exception&) {
   return false;
 }
 
-template <class Create>
-cl_mem create_charged_image(const Api& api, cl_context context, const cl_image_format* format,
-                            const cl_image_desc* shape, cl_int* status, Create create) {
-  if (format == nullptr || shape == nullptr || shape->mem_object != nullptr) return create(status);
-  if (!placement_of(api, context).devices.empty() && is_too_large_for_any(api, context, *shape)) {
-    if (status != nullptr) *status = CL_INVALID_IMAGE_SIZE;
+template <class Signature>
+cl_mem create_charged_image(const Next<Signature>& next, cl_context context, const cl_image_format* format,
+                            const cl_image_desc* shape) {
+  if (format == nullptr || shape == nullptr || shape->mem_object != nullptr) return next();
+  if (!placement_of(*next.api, context).devices.empty() &&
+      exceeds_max_dimensions(*next.api, context, *shape)) {
+    if (cl_int* status = std::get<cl_int*>(next.arguments)) *status = CL_INVALID_IMAGE_SIZE;
     return nullptr;
   }
-  return create_charged(api, context, image_bytes(*format, *shape), Attempt::bytes, status, create);
+  return create_charged(next, context, image_bytes(*format, *shape), Attempt::bytes);
 }
 
-}  // namespace
-
-[[gnu::flatten]] cl_mem create_buffer(To<decltype(clCreateBuffer)> next, cl_context context,
-                                      cl_mem_flags flags, size_t size, void* host, cl_int* status) {
-  return create_charged(*next.api, context, buffer_bytes(flags, size, host), Attempt::one_buffer, status,
-                        [&](cl_int* result) { return next(context, flags, size, host, result); });
+[[gnu::flatten]] cl_mem create_buffer(Next<decltype(clCreateBuffer)> next, cl_context context,
+                                      cl_mem_flags flags, size_t size, void* host, cl_int*) {
+  return create_charged(next, context, buffer_bytes(flags, size, host));
 }
+GB_OPENCL_HOOK(clCreateBuffer, create_buffer)
 
-cl_mem create_buffer_with_properties(To<decltype(clCreateBufferWithProperties)> next, cl_context context,
+cl_mem create_buffer_with_properties(Next<decltype(clCreateBufferWithProperties)> next, cl_context context,
                                      const cl_mem_properties* properties, cl_mem_flags flags, size_t size,
-                                     void* host, cl_int* status) {
-  return create_charged(*next.api, context, imports_memory(properties) ? 0 : buffer_bytes(flags, size, host),
-                        Attempt::one_buffer, status,
-                        [&](cl_int* result) { return next(context, properties, flags, size, host, result); });
+                                     void* host, cl_int*) {
+  return create_charged(next, context, imports_memory(properties) ? 0 : buffer_bytes(flags, size, host));
 }
+GB_OPENCL_HOOK(clCreateBufferWithProperties, create_buffer_with_properties)
+GB_OPENCL_EXTENSION_HOOK(clCreateBufferWithPropertiesINTEL, create_buffer_with_properties)
 
-cl_mem create_buffer_nv(To<CreateBufferNV> next, cl_context context, cl_mem_flags flags, cl_bitfield nv_flags,
-                        size_t size, void* host, cl_int* status) {
+cl_mem create_buffer_nv(Next<CreateBufferNV> next, cl_context context, cl_mem_flags, cl_bitfield nv_flags,
+                        size_t size, void*, cl_int*) {
   constexpr cl_bitfield located_on_host = 1;
-  return create_charged(*next.api, context, (nv_flags & located_on_host) != 0 ? 0 : size, Attempt::one_buffer,
-                        status,
-                        [&](cl_int* result) { return next(context, flags, nv_flags, size, host, result); });
+  return create_charged(next, context, (nv_flags & located_on_host) != 0 ? 0 : size);
 }
+GB_OPENCL_EXTENSION_HOOK(clCreateBufferNV, create_buffer_nv)
 
-cl_mem create_image(To<decltype(clCreateImage)> next, cl_context context, cl_mem_flags flags,
-                    const cl_image_format* format, const cl_image_desc* shape, void* host, cl_int* status) {
-  return create_charged_image(*next.api, context, format, shape, status, [&](cl_int* result) {
-    return next(context, flags, format, shape, host, result);
-  });
+cl_mem create_image(Next<decltype(clCreateImage)> next, cl_context context, cl_mem_flags,
+                    const cl_image_format* format, const cl_image_desc* shape, void*, cl_int*) {
+  return create_charged_image(next, context, format, shape);
 }
+GB_OPENCL_HOOK(clCreateImage, create_image)
 
-cl_mem create_image_with_properties(To<decltype(clCreateImageWithProperties)> next, cl_context context,
-                                    const cl_mem_properties* properties, cl_mem_flags flags,
-                                    const cl_image_format* format, const cl_image_desc* shape, void* host,
-                                    cl_int* status) {
-  const auto create = [&](cl_int* result) {
-    return next(context, properties, flags, format, shape, host, result);
-  };
-  return imports_memory(properties) ? create(status)
-                                    : create_charged_image(*next.api, context, format, shape, status, create);
+cl_mem create_image_with_properties(Next<decltype(clCreateImageWithProperties)> next, cl_context context,
+                                    const cl_mem_properties* properties, cl_mem_flags,
+                                    const cl_image_format* format, const cl_image_desc* shape, void*,
+                                    cl_int*) {
+  return imports_memory(properties) ? next() : create_charged_image(next, context, format, shape);
 }
+GB_OPENCL_HOOK(clCreateImageWithProperties, create_image_with_properties)
+GB_OPENCL_EXTENSION_HOOK(clCreateImageWithPropertiesINTEL, create_image_with_properties)
 
-cl_mem create_image_2d(To<decltype(clCreateImage2D)> next, cl_context context, cl_mem_flags flags,
-                       const cl_image_format* format, size_t width, size_t height, size_t row_pitch,
-                       void* host, cl_int* status) {
-  const cl_image_desc shape{
-      .image_type = CL_MEM_OBJECT_IMAGE2D, .image_width = width, .image_height = height};
-  return create_charged_image(*next.api, context, format, &shape, status, [&](cl_int* result) {
-    return next(context, flags, format, width, height, row_pitch, host, result);
-  });
+cl_mem create_image_2d(Next<decltype(clCreateImage2D)> next, cl_context context, cl_mem_flags,
+                       const cl_image_format* format, size_t width, size_t height, size_t, void*, cl_int*) {
+  const cl_image_desc shape{CL_MEM_OBJECT_IMAGE2D, width, height};
+  return create_charged_image(next, context, format, &shape);
 }
+GB_OPENCL_HOOK(clCreateImage2D, create_image_2d)
 
-cl_mem create_image_3d(To<decltype(clCreateImage3D)> next, cl_context context, cl_mem_flags flags,
-                       const cl_image_format* format, size_t width, size_t height, size_t depth,
-                       size_t row_pitch, size_t slice_pitch, void* host, cl_int* status) {
-  const cl_image_desc shape{.image_type = CL_MEM_OBJECT_IMAGE3D,
-                            .image_width = width,
-                            .image_height = height,
-                            .image_depth = depth};
-  return create_charged_image(*next.api, context, format, &shape, status, [&](cl_int* result) {
-    return next(context, flags, format, width, height, depth, row_pitch, slice_pitch, host, result);
-  });
+cl_mem create_image_3d(Next<decltype(clCreateImage3D)> next, cl_context context, cl_mem_flags,
+                       const cl_image_format* format, size_t width, size_t height, size_t depth, size_t,
+                       size_t, void*, cl_int*) {
+  const cl_image_desc shape{CL_MEM_OBJECT_IMAGE3D, width, height, depth};
+  return create_charged_image(next, context, format, &shape);
 }
+GB_OPENCL_HOOK(clCreateImage3D, create_image_3d)
 
-cl_mem create_pipe(To<decltype(clCreatePipe)> next, cl_context context, cl_mem_flags flags,
-                   cl_uint packet_size, cl_uint packets, const cl_pipe_properties* properties,
-                   cl_int* status) {
-  return create_charged(
-      *next.api, context, Bytes{packet_size} * packets, Attempt::bytes, status,
-      [&](cl_int* result) { return next(context, flags, packet_size, packets, properties, result); });
+cl_mem create_pipe(Next<decltype(clCreatePipe)> next, cl_context context, cl_mem_flags, cl_uint packet_size,
+                   cl_uint packets, const cl_pipe_properties*, cl_int*) {
+  return create_charged(next, context, Bytes{packet_size} * packets, Attempt::bytes);
 }
+GB_OPENCL_HOOK(clCreatePipe, create_pipe)
 
-cl_int release_memory(To<decltype(clReleaseMemObject)> next, cl_mem memory) {
+cl_int release_memory(Next<decltype(clReleaseMemObject)> next, cl_mem) {
   // The program's own destructor callbacks run in here, and what they allocate or free must be seen.
   inside_hook = false;
   just_destroyed = false;
-  const cl_int status = next(memory);
-  if (Governor* governor = just_destroyed ? nullptr : Governor::peek()) governor->expect_refund();
+  const cl_int status = next();
+  if (BudgetClient* client = just_destroyed ? nullptr : BudgetClient::peek()) client->expect_refund();
   return status;
 }
+GB_OPENCL_HOOK(clReleaseMemObject, release_memory)
 
+}  // namespace
 }  // namespace gb::hooks::opencl

@@ -1,21 +1,22 @@
-#include "client/hooks/governor.hpp"
+#include "client/hooks/core/budget_client.hpp"
 
-#include "client/hooks/warnings.hpp"
+#include "client/hooks/core/warnings.hpp"
 #include "client/session/call_guard.hpp"
 #include "proto/system/environment.hpp"
 
 namespace gb::hooks {
 namespace {
 
-// How long a refusal is put off for a destruction that the driver does on another thread.
+// Some drivers destroy a released object on another thread. An allocation that does not fit waits this long
+// for such a refund before it is refused.
 constexpr long first_refund_pause_ns = 200'000;  // it doubles, to 51 ms in all
 constexpr int max_refund_pauses = 8;
 
 }  // namespace
 
-constinit ForkLocal<Governor> Governor::instance;
+constinit ForkLocal<BudgetClient> BudgetClient::instance;
 
-Governor* Governor::create() noexcept {
+BudgetClient* BudgetClient::create() noexcept {
   const CallGuard guard;
   try {
     return &instance.get();
@@ -24,7 +25,7 @@ Governor* Governor::create() noexcept {
   }
 }
 
-Governor::Governor() {
+BudgetClient::BudgetClient() {
   if (environment(disable_variable) == "1") return;
   try {
     session_ = std::make_unique<ClientSession>("", message::Role::holder);
@@ -33,9 +34,9 @@ Governor::Governor() {
     if (!session_->welcome().warning.empty())
       warn(session_->welcome().warning, "this program is governed as a job of its own");
   } catch (const std::exception& error) {
-    // Whoever started a job asked for its limit, and would rather see it fail than run without.
+    // A program runs ungoverned only if there is no daemon at all and nobody asked for a limit. Whoever
+    // started a job would rather see it fail, and a daemon that rejects a program must not thereby free it.
     const std::string mode = environment(no_daemon_variable);
-    // And a daemon that turns a program away must not thereby lift its limits.
     const auto* ours = dynamic_cast<const Error*>(&error);
     const bool is_absent = ours != nullptr && ours->cause() == Cause::no_daemon;
     refuses_all_ = !is_absent || !environment(job_variable).empty() || mode == "refuse";
@@ -47,7 +48,7 @@ Governor::Governor() {
   }
 }
 
-const DeviceInfo* Governor::identify(const DeviceInfo& seen) const {
+const DeviceInfo* BudgetClient::identify(const DeviceInfo& seen) const {
   if (!session_) return nullptr;
   const std::vector<DeviceInfo>& managed = session_->welcome().devices;
   const auto found =
@@ -55,7 +56,7 @@ const DeviceInfo* Governor::identify(const DeviceInfo& seen) const {
   return found != managed.end() ? &*found : nullptr;
 }
 
-Bytes Governor::available(DeviceIndex device) noexcept {
+Bytes BudgetClient::available(DeviceIndex device) noexcept {
   const CallGuard guard;
   try {
     return std::min(session_->call(message::Available{device}).value, ceiling(device));
@@ -64,32 +65,37 @@ Bytes Governor::available(DeviceIndex device) noexcept {
   }
 }
 
-bool Governor::spend(DeviceIndex device, Bytes size, Attempt attempt) {
+void BudgetClient::count_cuda_managed(DeviceSet devices, Bytes from, Bytes to) noexcept {
+  for (const DeviceIndex index : devices)
+    session_->page().lines[index].add_managed(device(index).cost(to) - device(index).cost(from));
+}
+
+bool BudgetClient::request_spend(DeviceIndex device, Bytes size, Attempt attempt) {
   return static_cast<bool>(session_->ask(message::Spend{
       .demand = {.size = {size}, .devices = DeviceSet::only(device), .wait = session_->welcome().wait},
       .one_buffer = attempt == Attempt::one_buffer,
       .trial = attempt == Attempt::trial}));
 }
 
-bool Governor::await_refund(DeviceIndex device, Bytes size) {
+bool BudgetClient::await_refund(DeviceIndex device, Bytes size) {
   if (refund_ == Refund::none) return false;
   Refund state = refund_ = Refund::awaited;
   for (int pauses = 0; pauses < max_refund_pauses; ++pauses) {
-    if (spend(device, size, Attempt::trial)) return true;
+    if (request_spend(device, size, Attempt::trial)) return true;
     const timespec pause{.tv_nsec = first_refund_pause_ns << pauses};
     nanosleep(&pause, nullptr);
   }
-  refund_.compare_exchange_strong(state, Refund::none);  // unless another has come to be expected meanwhile
+  refund_.compare_exchange_strong(state, Refund::none);  // unless expect_refund() was called meanwhile
   return false;
 }
 
-bool Governor::ask(DeviceIndex device, Bytes size, Attempt attempt) noexcept {
+bool BudgetClient::spend_beyond_credit(DeviceIndex device, Bytes size, Attempt attempt) noexcept {
   const CallGuard guard;
   try {
     const bool could_fit = size <= ceiling(device) &&
                            (attempt != Attempt::one_buffer || size <= this->device(device).max_alloc_bytes);
     if (could_fit && attempt != Attempt::trial && await_refund(device, size)) return true;
-    return spend(device, size, attempt);
+    return request_spend(device, size, attempt);
   } catch (const std::exception& error) {
     if (!warned_of_loss_.exchange(true))
       warn(error.what(), "what this program asks for beyond its credit is refused");
@@ -97,16 +103,16 @@ bool Governor::ask(DeviceIndex device, Bytes size, Attempt attempt) noexcept {
   }
 }
 
-void Governor::tell(const message::Notice& notice) noexcept {
+void BudgetClient::notify(const message::Notice& notice) noexcept {
   const CallGuard guard;
   try {
     if (session_) session_->call(notice);
-  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): it was only for the summary
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): a notice only feeds the job's summary
   }
 }
 
-void Governor::note_unmanaged(const std::string& device_name) noexcept {
-  if (!noted_unmanaged_.exchange(true)) tell({.unmanaged_device = device_name});
+void BudgetClient::note_unmanaged(const std::string& device_name) noexcept {
+  if (!noted_unmanaged_.exchange(true)) notify({.unmanaged_device = device_name});
 }
 
 }  // namespace gb::hooks

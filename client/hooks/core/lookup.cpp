@@ -1,4 +1,4 @@
-#include "client/hooks/lookup.hpp"
+#include "client/hooks/core/lookup.hpp"
 
 #include <dlfcn.h>
 #include <link.h>
@@ -25,7 +25,7 @@ void* open_loaded(std::string_view prefix) {
     std::string_view prefix;
     std::array<char, PATH_MAX> path{};
   } search{prefix};
-  // Only noted here: dlopen under the lock of this walk could deadlock.
+  // The callback only copies the path: dl_iterate_phdr holds a lock under which dlopen could deadlock.
   const auto note = [](dl_phdr_info* object, std::size_t /*size*/, void* data) {
     Search& found = *static_cast<Search*>(data);
     if (!is_named(object->dlpi_name, found.prefix)) return 0;
@@ -55,7 +55,7 @@ void* find_next(const char* name, std::string_view prefix) {
   void* library = open_loaded(prefix);
   void* function = real_dlsym()(RTLD_NEXT, name);
   if (function == nullptr && library != nullptr) function = real_dlsym()(library, name);
-  dlerror();  // NOLINT(concurrency-mt-unsafe): it is this thread's, and our misses are not the program's
+  dlerror();  // NOLINT(concurrency-mt-unsafe): per thread; the program must not see our failures
   return function;
 }
 

@@ -1,4 +1,4 @@
-#include "client/hooks/warnings.hpp"
+#include "client/hooks/core/warnings.hpp"
 
 #include <sys/uio.h>
 #include <unistd.h>
@@ -11,7 +11,8 @@
 
 namespace gb::hooks {
 
-// Standard error may be a pipe that nobody reads.
+// Standard error may be a pipe with no reader. Our write must not kill the program, so SIGPIPE is blocked,
+// and consumed if the write raised it.
 void warn(std::string_view cause, std::string_view consequence) noexcept {
   const CallGuard guard;
   const auto part = [](std::string_view text) { return iovec{const_cast<char*>(text.data()), text.size()}; };
@@ -28,7 +29,7 @@ void warn(std::string_view cause, std::string_view consequence) noexcept {
   pthread_sigmask(SIG_SETMASK, &before, nullptr);
 }
 
-void warn_of_unplaced_memory() noexcept {
+void warn_of_unknown_device() noexcept {
   static constinit std::atomic<bool> warned = false;
   if (!warned.exchange(true))
     warn("the driver did not answer a question about an allocation", "that one is not governed");

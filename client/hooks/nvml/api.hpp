@@ -1,7 +1,7 @@
-// NVIDIA's management library, which some frameworks ask for the device's size.
+// NVML, NVIDIA's management library, as its hooks see it. core/entry.hpp explains what an `Api` is.
 #pragma once
 
-#include "client/hooks/entry.hpp"
+#include "client/hooks/core/entry.hpp"
 #include "kernels/nvidia/nvml.hpp"
 
 namespace gb::hooks::nvml {
@@ -12,7 +12,7 @@ struct Api {
   static constexpr std::string_view library = "libnvidia-ml.so";
   static constexpr std::string_view symbol_prefix = "nvml";
   static const Api* of(void* handle);
-  static std::span<const Route<Api>> routes();
+  static std::span<const Hook<Api>> hooks();
 
   template <class R, class... A>
   static R missing(A... /*arguments*/) {
@@ -21,3 +21,5 @@ struct Api {
 };
 
 }  // namespace gb::hooks::nvml
+
+#define GB_NVML_HOOK(name, ...) GB_EXPORT(name, __VA_ARGS__) GB_REGISTER(nvml_hooks, name, 0, __VA_ARGS__)

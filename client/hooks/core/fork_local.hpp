@@ -1,5 +1,8 @@
-// One object for each process, made at its first use. A forked child sees none, however it was forked and
-// whatever locks were held, and makes its own. It is never destroyed: hooks are called during exit too.
+// A global object that each process has for itself, made at its first use.
+//
+// The pointer to it lives in a page that the kernel zeroes in a forked child (MADV_WIPEONFORK). A child thus
+// makes its own, however it was forked and whatever locks were held at the time. The object is never
+// destroyed, because hooks are called during exit too.
 #pragma once
 
 #include <atomic>
@@ -25,7 +28,7 @@ class ForkLocal {
   }
 
  private:
-  // All zeros is its first state.
+  // It is never constructed: a zeroed page is a null pointer and an unlocked mutex.
   struct Slot {
     std::atomic<T*> object;
     std::mutex making;
@@ -44,7 +47,7 @@ class ForkLocal {
   }
 
   std::atomic<Slot*> slot_{};
-  // Leak checkers do not look into the page.
+  // These only keep the objects reachable for leak checkers, which do not scan the page.
   Mapping* page_ = nullptr;
   T* ever_made_ = nullptr;
 };

@@ -1,16 +1,19 @@
-// Catches programs that open a GPU library for themselves. glibc resolves RTLD_NEXT and RTLD_DEFAULT
-// relative to the caller's address, so every look-up that is not ours must reach it by a jump, with the
-// program's return address still on the stack; GCC cannot be made to promise that, hence the assembly.
+// Our dlsym, which hands hooks to programs that load a GPU library with dlopen.
+//
+// glibc resolves RTLD_NEXT and RTLD_DEFAULT relative to the return address of its dlsym. Every look-up that
+// does not concern us must therefore reach it by a jump, with the program's return address still in place.
+// GCC cannot guarantee a tail call, so dlsym itself is assembly: it asks gb_choose_dlsym() where to go, and
+// jumps.
 #include <dlfcn.h>
 
 #include "client/hooks/cuda/api.hpp"
-#include "client/hooks/cuda/nvml.hpp"
+#include "client/hooks/nvml/api.hpp"
 #include "client/hooks/opencl/api.hpp"
 
 namespace gb::hooks {
 namespace {
 
-// Our exports must not make a library seem present that is not.
+// Fails as the look-up would have without us: our exported hook must not make an absent library seem present.
 void* fail_lookup(void* /*handle*/, const char* name) {
   void* found = real_dlsym()(RTLD_NEXT, name);
   asm volatile("" : "+r"(found));  // no tail call: "next" must mean after this library
@@ -22,16 +25,18 @@ void* substitute(void* handle, const char* name) {
   void* found = real_dlsym()(handle, name);
   if (found == nullptr) return nullptr;
   if (is_ours(found)) return find_next(name, Api::library) != nullptr ? found : fail_lookup(handle, name);
-  // A loader looks its drivers' functions up by the same names, and must get the real ones.
+  // Only functions of the API's own library are wrapped. An OpenCL loader looks its drivers' functions up by
+  // the same names, and must get the real ones.
   if (void* library = library_at(found, Api::library))
-    found = find_route(Api::routes(), name)->wrap(found, Api::of(library));
-  dlerror();  // NOLINT(concurrency-mt-unsafe): it is this thread's, and the program's look-up succeeded
+    found = find_hook(Api::hooks(), name)->wrap(found, Api::of(library));
+  dlerror();  // NOLINT(concurrency-mt-unsafe): per thread; the program's look-up succeeded
   return found;
 }
 
+// Null if this API leaves the look-up to glibc.
 template <class Api>
 Dlsym* choose_for(void* handle, const char* name) {
-  if (!std::string_view(name).starts_with(Api::symbol_prefix) || find_route(Api::routes(), name) == nullptr)
+  if (!std::string_view(name).starts_with(Api::symbol_prefix) || find_hook(Api::hooks(), name) == nullptr)
     return nullptr;
   if (handle == RTLD_DEFAULT) return find_next(name, Api::library) != nullptr ? nullptr : fail_lookup;
   return substitute<Api>;

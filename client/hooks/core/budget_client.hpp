@@ -1,0 +1,107 @@
+// This process's client of the daemon, which the hooks of all GPU APIs share. It connects at the program's
+// first GPU call. It never aborts or throws. Memory is charged through `Charge`, the only user of its private
+// half.
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <string>
+
+#include "client/hooks/core/fork_local.hpp"
+#include "client/session/session.hpp"
+
+namespace gb::hooks {
+
+// How the daemon is asked for memory that the process's credit does not cover.
+enum class Attempt : std::uint8_t {
+  bytes,       // it waits if the job may wait, and a refusal is recorded and explained
+  one_buffer,  // likewise, and the size must also be within the device's limit for a single buffer
+  trial,       // it does not wait, and a refusal is silent: the caller will free something and ask again
+};
+
+class BudgetClient {
+ public:
+  BudgetClient();
+
+  // Null only if the host is out of memory.
+  static BudgetClient* get() noexcept {
+    BudgetClient* client = instance.peek();
+    return client != nullptr ? client : create();
+  }
+  // Null if this process has made no GPU call yet, even if the parent that forked it had.
+  static BudgetClient* peek() noexcept { return instance.peek(); }
+
+  // Without a daemon no device is managed, and allocations are either all allowed or all refused.
+  [[nodiscard]] bool refuses_all() const { return refuses_all_; }
+  // The daemon's device that is the one that a driver describes. Null if the daemon does not manage it.
+  [[nodiscard]] const DeviceInfo* identify(const DeviceInfo& seen) const;
+  [[nodiscard]] const DeviceInfo& device(DeviceIndex index) const { return *session_->device(index); }
+  // Empty if the job may use any device.
+  [[nodiscard]] DeviceSet job_devices() const {
+    return session_ ? session_->welcome().job_devices : DeviceSet{};
+  }
+  // The tightest limit on this process, and how much of it could be allocated now.
+  [[nodiscard]] Bytes ceiling(DeviceIndex device) const { return session_->page().lines[device].ceiling(); }
+  [[nodiscard]] Bytes available(DeviceIndex device) noexcept;
+
+  // Says that the program has released something that the driver has not destroyed yet. The next allocation
+  // that does not fit waits briefly for that refund.
+  void expect_refund() noexcept {
+    if (refund_.load(std::memory_order_relaxed) != Refund::expected)
+      refund_.store(Refund::expected, std::memory_order_relaxed);
+  }
+  // For the job's summary: the driver failed an allocation that we had granted, or the program allocated on a
+  // device that the daemon does not manage.
+  void note_driver_failure() noexcept { notify({.driver_failed = true}); }
+  void note_unmanaged(const std::string& device_name) noexcept;
+  [[nodiscard]] bool has_noted_unmanaged() const { return noted_unmanaged_; }
+
+ private:
+  friend class Charge;
+  enum class Refund : std::uint8_t { none, expected, awaited };
+
+  // Pays what `size` costs on each of the devices: on all of them or on none.
+  [[nodiscard]] bool spend(DeviceSet devices, Bytes size, Attempt attempt) noexcept {
+    DeviceSet paid;
+    for (const DeviceIndex index : devices) {
+      const DeviceInfo& info = device(index);
+      // The daemon refuses an oversize buffer, so that the refusal is recorded like any other.
+      const bool is_oversize = attempt == Attempt::one_buffer && size > info.max_alloc_bytes;
+      if ((is_oversize || !session_->try_spend(index, info.cost(size))) &&
+          !spend_beyond_credit(index, size, attempt)) {
+        refund(paid, size);
+        return false;
+      }
+      paid.insert(index);
+    }
+    return true;
+  }
+  void refund(DeviceSet devices, Bytes size) noexcept {
+    for (const DeviceIndex index : devices) session_->refund(index, device(index).cost(size));
+  }
+  // Keeps the summary's histogram of live allocations. One that does not exist has size 0.
+  void tally_resize(Bytes from, Bytes to) noexcept {
+    if (tally_ == nullptr) return;
+    if (from != 0) tally_->remove(from);
+    if (to != 0) tally_->add(to);
+  }
+  // Likewise keeps the credit page's figure of CUDA managed memory.
+  void count_cuda_managed(DeviceSet devices, Bytes from, Bytes to) noexcept;
+
+  static BudgetClient* create() noexcept;
+  bool spend_beyond_credit(DeviceIndex device, Bytes size, Attempt attempt) noexcept;
+  bool await_refund(DeviceIndex device, Bytes size);
+  bool request_spend(DeviceIndex device, Bytes size, Attempt attempt);
+  void notify(const message::Notice& notice) noexcept;
+
+  static constinit ForkLocal<BudgetClient> instance;
+
+  std::unique_ptr<ClientSession> session_;
+  Tally* tally_ = nullptr;  // null unless the job wants a summary
+  bool refuses_all_ = false;
+  std::atomic<Refund> refund_ = Refund::none;
+  std::atomic<bool> noted_unmanaged_ = false;
+  std::atomic<bool> warned_of_loss_ = false;
+};
+
+}  // namespace gb::hooks

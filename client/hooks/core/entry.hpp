@@ -1,0 +1,206 @@
+// How a call reaches a hook, and how the hook reaches the real function.
+//
+// A program can get at one GPU function in four ways: as a symbol that we export, through dlsym, through an
+// OpenCL loader's layer, or through the driver's own look-up (cuGetProcAddress, OpenCL's extension look-ups).
+// One call often passes several of them. Each leads to the same hook, and tells it which function comes next
+// in the chain. Only the outermost runs the hook, so that nothing is charged twice.
+//
+// A hook is a function  R hook(NextCall<Api, R(A...)> next, A...).  It is registered where it is defined,
+// by its API's macro (GB_OPENCL_HOOK, GB_CUDA_HOOK, GB_NVML_HOOK).
+//
+// `Api` is the table of the driver's functions that the hooks call for their own purposes. It also has:
+//   library         the start of the library's file name
+//   symbol_prefix   the start of all its functions' names
+//   of(handle)      the table for one loaded library, or for the next one after us if the handle is null
+//   hooks()         the hooks that are registered, from GB_DEFINE_HOOK_TABLE
+//   missing<R>()    what a call returns on a machine that has no such library
+//
+// A new GPU API is a folder beside cuda/ with such an `Api`, and one more entry in preload/dlsym.cpp.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <exception>
+#include <span>
+#include <string_view>
+#include <tuple>
+#include <utility>
+
+#include "client/hooks/core/lookup.hpp"
+#include "client/hooks/core/synchronized.hpp"
+#include "client/hooks/core/warnings.hpp"
+
+namespace gb::hooks {
+
+// True while this thread runs a hook. Calls that reach us meanwhile are passed straight on.
+[[gnu::tls_model("initial-exec")]] inline constinit thread_local bool inside_hook = false;
+
+// The rest of the call that the program made. `next()` passes it on unchanged, `next.function(...)` with
+// other arguments, and `next->name(...)` calls another function of the same library.
+template <class Api, class Signature>
+struct NextCall;
+template <class Api, class R, class... A>
+struct NextCall<Api, R(A...)> {
+  R (*function)(A...);
+  const Api* api;
+  std::tuple<A...> arguments;
+
+  R operator()() const { return std::apply(function, arguments); }
+  const Api* operator->() const { return api; }
+};
+
+template <std::size_t Length>
+struct SymbolName {
+  std::array<char, Length> text{};
+  // NOLINTNEXTLINE(modernize-avoid-c-arrays): a literal, as a template argument
+  constexpr SymbolName(const char (&literal)[Length]) { std::copy_n(literal, Length, text.begin()); }
+};
+
+// The plain functions, with the driver's own signature, through which a program enters one hook.
+template <auto Body>
+class Entry;
+template <class Api, class R, class... A, R (*Body)(NextCall<Api, R(A...)>, A...)>
+class Entry<Body> {
+ public:
+  using Function = R (*)(A...);
+
+  // Returns a function that runs the hook with `real` as its next function. A function pointer can carry no
+  // data, so each distinct `real` takes one of a fixed number of thunks.
+  static void* wrap(void* real, const Api* api) {
+    static constexpr auto thunks = []<std::size_t... I>(std::index_sequence<I...>) {
+      return std::array<Function, max_targets>{&thunk<I>...};
+    }(std::make_index_sequence<max_targets>());
+    if (api == nullptr) return nullptr;
+    if (real == nullptr || is_ours(real)) return real;
+    for (std::size_t i = 0; i < max_targets; ++i) {
+      Function taken = nullptr;
+      const auto function = reinterpret_cast<Function>(real);
+      if (!targets[i].function.compare_exchange_strong(taken, function) && taken != function) continue;
+      targets[i].api = api;
+      return reinterpret_cast<void*>(thunks[i]);
+    }
+    warn("this program uses too many loaders or drivers", "one of them is not governed");
+    return real;
+  }
+
+  // The body of the exported symbol. It finds the next function at its first call.
+  template <SymbolName Symbol>
+  static R exported(A... arguments) {
+    static constinit Target target;
+    if (target.function.load(std::memory_order_acquire) == nullptr) [[unlikely]] {
+      const auto function = reinterpret_cast<Function>(find_next(Symbol.text.data(), Api::library));
+      const Api* api = function != nullptr ? Api::of(nullptr) : nullptr;
+      if (api == nullptr) return Api::template missing<R>(arguments...);
+      target.api = api;
+      target.function = function;
+    }
+    return enter(target, arguments...);
+  }
+
+ private:
+  static constexpr std::size_t max_targets = 8;  // loaders, layers and platforms that offer one function
+
+  struct Target {
+    std::atomic<Function> function{};
+    std::atomic<const Api*> api{};
+  };
+  static inline constinit std::array<Target, max_targets> targets{};
+
+  template <std::size_t Index>
+  static R thunk(A... arguments) {
+    return enter(targets[Index], arguments...);
+  }
+
+  [[gnu::noinline]] static R enter(const Target& target, A... arguments) {
+    const Function function = target.function.load(std::memory_order_relaxed);
+    if (inside_hook) return function(arguments...);
+    struct Inside {
+      Inside() { inside_hook = true; }
+      Inside(const Inside&) = delete;
+      Inside& operator=(const Inside&) = delete;
+      ~Inside() { inside_hook = false; }
+    } const inside;
+    return Body({function, target.api.load(std::memory_order_relaxed), {arguments...}}, arguments...);
+  }
+};
+
+// Implements Api::of(). `fill(api, find)` fills a library's table when it is first asked for, where `find`
+// looks a symbol up in that library. Null if the host is out of memory.
+template <class Api, class Fill>
+const Api* table_for(void* handle, Fill fill) noexcept try {
+  static constinit SynchronizedMap<void*, std::shared_ptr<const Api>> tables;
+  if (const auto known = tables.find(handle)) return known->get();
+  const auto api = std::make_shared<Api>();
+  fill(*api, [&](const char* name) {
+    return handle != nullptr ? real_dlsym()(handle, name) : find_next(name, Api::library);
+  });
+  return tables.try_insert(handle, api).get();
+} catch (const std::exception&) {
+  return nullptr;
+}
+
+// A hook as it is registered.
+template <class Api>
+struct Hook {
+  std::string_view symbol;
+  void* (*wrap)(void* real, const Api* api);
+  // OpenCL: the function's index in a loader's dispatch table. CUDA: the version that introduced this form.
+  std::size_t number = 0;
+};
+
+// Null if that symbol has no hook.
+template <class Api>
+const Hook<Api>* find_hook(std::span<const Hook<Api>> hooks, std::string_view symbol) {
+  const auto found = std::ranges::find(hooks, symbol, &Hook<Api>::symbol);
+  return found != hooks.end() ? &*found : nullptr;
+}
+
+// No exception may reach the program. Our own bookkeeping throws only when the host is out of memory, and the
+// result is then `fallback`.
+template <class Result, class Body>
+Result call_or(Result fallback, Body body) noexcept {
+  try {
+    return body();
+  } catch (const std::exception&) {
+    return fallback;
+  }
+}
+
+}  // namespace gb::hooks
+
+#if defined(__x86_64__)
+#define GB_JUMP_THROUGH(pointer) "endbr64\n jmp *" pointer "(%rip)\n"
+#elif defined(__aarch64__)
+#define GB_JUMP_THROUGH(pointer) \
+  "hint 34\n adrp x16, " pointer "\n ldr x16, [x16, :lo12:" pointer "]\n br x16\n"
+#else
+#error "the hooks are written for x86-64 and AArch64"
+#endif
+
+#define GB_ASM_FUNCTION(name, body)                                                          \
+  asm(".pushsection .text\n .p2align 4\n .globl " name "\n .type " name ", @function\n" name \
+      ":\n .cfi_startproc\n" body ".cfi_endproc\n .size " name ", . - " name "\n .popsection");
+
+// Exports a hook as the symbol `name`. That is a jump in assembly, since a C++ definition would have to
+// repeat the parameters.
+#define GB_EXPORT(name, ...)                                           \
+  [[gnu::used]] constexpr auto export_##name asm("gb_export_" #name) = \
+      &gb::hooks::Entry<__VA_ARGS__>::exported<#name>;                 \
+  GB_ASM_FUNCTION(#name, GB_JUMP_THROUGH("gb_export_" #name))
+
+// Adds a Hook to a table that the linker gathers from all source files, as Linux does with its initcalls.
+// Such a table is complete before any constructor has run, and a hook may be called that early. The explicit
+// alignment keeps the compiler from padding between elements.
+#define GB_REGISTER(table, name, number, ...)                                                           \
+  [[gnu::used, gnu::retain, gnu::section(#table),                                                       \
+    gnu::aligned(alignof(void*))]] constexpr Hook<Api> table##_##name{#name, &Entry<__VA_ARGS__>::wrap, \
+                                                                      number};
+
+// Defines `function()`, which returns that table's hooks in no particular order.
+#define GB_DEFINE_HOOK_TABLE(table, function)                                                  \
+  [[gnu::visibility("hidden")]] extern const Hook<Api> table##_begin[] asm("__start_" #table); \
+  [[gnu::visibility("hidden")]] extern const Hook<Api> table##_end[] asm("__stop_" #table);    \
+  std::span<const Hook<Api>> function() {                                                      \
+    return {table##_begin, table##_end};                                                       \
+  }

@@ -1,0 +1,40 @@
+// Where an allocation is charged: on which of the daemon's devices, if on any.
+#pragma once
+
+#include <array>
+
+#include "client/hooks/core/budget_client.hpp"
+
+namespace gb::hooks {
+
+struct Placement {
+  BudgetClient* client = nullptr;  // by this a forked child tells its parent's charges from its own
+  DeviceSet devices;
+  Bytes max_alloc_bytes = unlimited;  // the lowest single-buffer limit among the devices
+  bool is_cuda_managed = false;       // the memory is from cuMemAllocManaged
+  bool is_refused = false;
+  bool is_unknown = false;
+
+  // The one object for these devices in this process. It is never destroyed.
+  static const Placement& of(BudgetClient& client, DeviceSet devices, bool is_cuda_managed = false) noexcept;
+  [[nodiscard]] const Placement& for_cuda_managed_memory() const noexcept {
+    return devices.empty() ? *this : of(*client, devices, true);
+  }
+
+  // Whether allocations go to the driver without a charge.
+  [[nodiscard]] bool is_exempt() const { return devices.empty() && !is_refused; }
+};
+
+// Host memory, and devices that the daemon does not manage.
+inline constexpr Placement exempt_placement{};
+// The driver would not name the device. It then normally fails the allocation too; if not, we warn.
+inline constexpr Placement unknown_placement{.is_unknown = true};
+// Nothing may be allocated: the job's daemon is missing, or the host is out of memory.
+inline constexpr Placement refused_placement{.is_refused = true};
+
+// What Placement::of() returns. They are in one array so that a Charge can name one in a few bits. A process
+// that uses more sets of devices than this has its allocations on the further ones refused.
+constexpr unsigned placement_index_bits = 12;
+inline constinit std::array<Placement, std::size_t{1} << placement_index_bits> placements{};
+
+}  // namespace gb::hooks

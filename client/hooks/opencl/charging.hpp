@@ -1,0 +1,41 @@
+// The steps of every OpenCL allocation: charge, call the driver, and report a refusal in OpenCL's terms.
+#pragma once
+
+#include "client/hooks/core/charge.hpp"
+#include "client/hooks/opencl/placement.hpp"
+
+namespace gb::hooks::opencl {
+
+// Charges and passes the call on. If it succeeds, `keep(object, charge)` stores the charge. A size of 0 is
+// not charged: the object is an alias, or the driver will reject it. A refusal has the status `refusal`, or
+// CL_INVALID_BUFFER_SIZE if the size is above the device's limit for a single buffer.
+template <class Object, class... A, class Keep>
+[[gnu::always_inline]] inline Object charge_and_create(Next<Object(A...)> next, const Placement& placement,
+                                                       Bytes size, Attempt attempt, cl_int refusal,
+                                                       Keep keep) {
+  Object object = nullptr;
+  if (size == 0 || placement.is_exempt()) {
+    object = next();
+    if (placement.is_unknown && object != nullptr) warn_of_unknown_device();
+    return object;
+  }
+  // We need the status even if the program does not ask for it. clSVMAlloc has none, and gives no reason.
+  cl_int result = CL_OUT_OF_RESOURCES;
+  cl_int* status = nullptr;
+  if constexpr ((std::is_same_v<A, cl_int*> || ...))
+    status = std::exchange(std::get<cl_int*>(next.arguments), &result);
+  if (Charge charge = Charge::take(placement, size, attempt); !charge) {
+    result =
+        attempt == Attempt::one_buffer && size > placement.max_alloc_bytes ? CL_INVALID_BUFFER_SIZE : refusal;
+  } else if (object = next(); object != nullptr) {
+    keep(object, std::move(charge));
+    result = CL_SUCCESS;
+  } else if (result == CL_MEM_OBJECT_ALLOCATION_FAILURE || result == CL_OUT_OF_RESOURCES ||
+             result == CL_OUT_OF_HOST_MEMORY) {
+    placement.client->note_driver_failure();
+  }
+  if (status != nullptr) *status = result;
+  return object;
+}
+
+}  // namespace gb::hooks::opencl
