@@ -8,6 +8,7 @@ using Status = int;
 constexpr Status success = 0;
 constexpr Status gpu_is_lost = 15;
 constexpr Status uninitialized = 1;
+constexpr Status out_of_memory = 20;
 constexpr unsigned uuid_text_bytes = 96;
 constexpr unsigned long long not_available = ~0ULL;  // a process's used_bytes, where NVML does not know them
 

@@ -97,6 +97,7 @@ GB_CUDA_CALLS(CHECK_CALL)
 
 #if __has_include(<nvml.h>)
 SAME_VALUE(gb::nvml::uninitialized, NVML_ERROR_UNINITIALIZED);
+SAME_VALUE(gb::nvml::out_of_memory, NVML_ERROR_MEMORY);
 SAME_VALUE(gb::nvml::uuid_text_bytes, NVML_DEVICE_UUID_V2_BUFFER_SIZE);
 SAME_VALUE(gb::nvml::Memory2{}.version, nvmlMemory_v2);
 SAME_FIELD(gb::nvml::Memory, free, nvmlMemory_t, free);

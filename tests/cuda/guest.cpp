@@ -8,6 +8,7 @@
 #include <future>
 #include <semaphore>
 #include <thread>
+#include <utility>
 
 #include "kernels/nvidia/cuda.hpp"
 #include "kernels/nvidia/nvml.hpp"

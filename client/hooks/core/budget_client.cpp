@@ -14,17 +14,6 @@ constexpr int max_refund_pauses = 8;
 
 }  // namespace
 
-constinit ForkLocal<BudgetClient> BudgetClient::instance;
-
-BudgetClient* BudgetClient::create() noexcept {
-  const CallGuard guard;
-  try {
-    return &instance.get();
-  } catch (const std::exception&) {
-    return nullptr;
-  }
-}
-
 BudgetClient::BudgetClient() {
   if (environment(disable_variable) == "1") return;
   try {

@@ -1,6 +1,5 @@
 // This process's client of the daemon, which the hooks of all GPU APIs share. It connects at the program's
-// first GPU call. It never aborts or throws. Memory is charged through `Charge`, the only user of its private
-// half.
+// first GPU call. Memory is charged through `Charge`, the only user of its private half.
 #pragma once
 
 #include <atomic>
@@ -23,11 +22,8 @@ class BudgetClient {
  public:
   BudgetClient();
 
-  // Null only if the host is out of memory.
-  static BudgetClient* get() noexcept {
-    BudgetClient* client = instance.peek();
-    return client != nullptr ? client : create();
-  }
+  // Throws only if the host is out of memory.
+  static BudgetClient& get() { return instance.get(); }
   // Null if this process has made no GPU call yet, even if the parent that forked it had.
   static BudgetClient* peek() noexcept { return instance.peek(); }
 
@@ -88,13 +84,12 @@ class BudgetClient {
   // Likewise keeps the credit page's figure of CUDA managed memory.
   void count_cuda_managed(DeviceSet devices, Bytes from, Bytes to) noexcept;
 
-  static BudgetClient* create() noexcept;
   bool spend_beyond_credit(DeviceIndex device, Bytes size, Attempt attempt) noexcept;
   bool await_refund(DeviceIndex device, Bytes size);
   bool request_spend(DeviceIndex device, Bytes size, Attempt attempt);
   void notify(const message::Notice& notice) noexcept;
 
-  static constinit ForkLocal<BudgetClient> instance;
+  static inline constinit ForkLocal<BudgetClient> instance;
 
   std::unique_ptr<ClientSession> session_;
   Tally* tally_ = nullptr;  // null unless the job wants a summary

@@ -6,14 +6,16 @@
 // in the chain. Only the outermost runs the hook, so that nothing is charged twice.
 //
 // A hook is a function  R hook(NextCall<Api, R(A...)> next, A...).  It is registered where it is defined,
-// by its API's macro (GB_OPENCL_HOOK, GB_CUDA_HOOK, GB_NVML_HOOK).
+// by its API's macro (GB_OPENCL_HOOK, GB_CUDA_HOOK, GB_NVML_HOOK). Our bookkeeping throws if the host is out
+// of memory. A hook may let that exception go: the program never sees it, and its call fails instead.
 //
 // `Api` is the table of the driver's functions that the hooks call for their own purposes. It also has:
-//   library         the start of the library's file name
-//   symbol_prefix   the start of all its functions' names
-//   of(handle)      the table for one loaded library, or for the next one after us if the handle is null
-//   hooks()         the hooks that are registered, from GB_DEFINE_HOOK_TABLE
-//   missing<R>()    what a call returns on a machine that has no such library
+//   library             the start of the library's file name
+//   symbol_prefix       the start of all its functions' names
+//   no_library_error    how a call fails on a machine that has no such library
+//   host_memory_error   how a call fails if its hook throws
+//   of(handle)          the table for one loaded library, or for the next one after us if the handle is null
+//   hooks()             the hooks that are registered, from GB_DEFINE_HOOK_TABLE
 //
 // A new GPU API is a folder beside cuda/ with such an `Api`, and one more entry in preload/dlsym.cpp.
 #pragma once
@@ -25,6 +27,7 @@
 #include <span>
 #include <string_view>
 #include <tuple>
+#include <type_traits>
 #include <utility>
 
 #include "client/hooks/core/lookup.hpp"
@@ -37,7 +40,8 @@ namespace gb::hooks {
 [[gnu::tls_model("initial-exec")]] inline constinit thread_local bool inside_hook = false;
 
 // The rest of the call that the program made. `next()` passes it on unchanged, `next.function(...)` with
-// other arguments, and `next->name(...)` calls another function of the same library.
+// other arguments, and `next->name(...)` calls another function of the same library. `next.fail(error)` gives
+// the result of a call that is not passed on.
 template <class Api, class Signature>
 struct NextCall;
 template <class Api, class R, class... A>
@@ -48,6 +52,16 @@ struct NextCall<Api, R(A...)> {
 
   R operator()() const { return std::apply(function, arguments); }
   const Api* operator->() const { return api; }
+
+  // A function either returns its status, or returns an object and may store its status through an `int*`.
+  [[nodiscard]] R fail(int error) const {
+    if constexpr (std::is_same_v<R, int>) {
+      return error;
+    } else if constexpr ((std::is_same_v<A, int*> || ...)) {
+      if (int* status = std::get<int*>(arguments)) *status = error;
+    }
+    return R();
+  }
 };
 
 template <std::size_t Length>
@@ -64,6 +78,7 @@ template <class Api, class R, class... A, R (*Body)(NextCall<Api, R(A...)>, A...
 class Entry<Body> {
  public:
   using Function = R (*)(A...);
+  using Next = NextCall<Api, R(A...)>;
 
   // Returns a function that runs the hook with `real` as its next function. A function pointer can carry no
   // data, so each distinct `real` takes one of a fixed number of thunks.
@@ -91,7 +106,7 @@ class Entry<Body> {
     if (target.function.load(std::memory_order_acquire) == nullptr) [[unlikely]] {
       const auto function = reinterpret_cast<Function>(find_next(Symbol.text.data(), Api::library));
       const Api* api = function != nullptr ? Api::of(nullptr) : nullptr;
-      if (api == nullptr) return Api::template missing<R>(arguments...);
+      if (api == nullptr) return Next{.arguments{arguments...}}.fail(Api::no_library_error);
       target.api = api;
       target.function = function;
     }
@@ -117,11 +132,13 @@ class Entry<Body> {
     if (inside_hook) return function(arguments...);
     struct Inside {
       Inside() { inside_hook = true; }
-      Inside(const Inside&) = delete;
-      Inside& operator=(const Inside&) = delete;
       ~Inside() { inside_hook = false; }
     } const inside;
-    return Body({function, target.api.load(std::memory_order_relaxed), {arguments...}}, arguments...);
+    try {
+      return Body({function, target.api.load(std::memory_order_relaxed), {arguments...}}, arguments...);
+    } catch (const std::exception&) {
+      return Next{.arguments{arguments...}}.fail(Api::host_memory_error);
+    }
   }
 };
 
@@ -154,17 +171,6 @@ template <class Api>
 const Hook<Api>* find_hook(std::span<const Hook<Api>> hooks, std::string_view symbol) {
   const auto found = std::ranges::find(hooks, symbol, &Hook<Api>::symbol);
   return found != hooks.end() ? &*found : nullptr;
-}
-
-// No exception may reach the program. Our own bookkeeping throws only when the host is out of memory, and the
-// result is then `fallback`.
-template <class Result, class Body>
-Result call_or(Result fallback, Body body) noexcept {
-  try {
-    return body();
-  } catch (const std::exception&) {
-    return fallback;
-  }
 }
 
 }  // namespace gb::hooks

@@ -9,6 +9,7 @@
 #include <memory>
 #include <mutex>
 
+#include "client/session/call_guard.hpp"
 #include "proto/system/handles.hpp"
 
 namespace gb::hooks {
@@ -35,6 +36,7 @@ class ForkLocal {
   };
 
   [[gnu::noinline]] T& make() {
+    const CallGuard guard;
     if (slot_.load() == nullptr) {
       auto page = std::make_unique<Mapping>(Mapping::wiped_on_fork(sizeof(Slot)));
       Slot* none = nullptr;

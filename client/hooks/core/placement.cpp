@@ -10,13 +10,12 @@ namespace gb::hooks {
 namespace {
 
 constinit Synchronized<std::map<std::pair<std::uint64_t, bool>, const Placement*>> known_placements;
-// A forked child goes on counting from here: the charges that it inherits must still name its parent's
-// entries.
+// A forked child goes on counting from here, because the charges that it inherits name its parent's entries.
 constinit std::atomic<std::size_t> placements_used{0};
 
 }  // namespace
 
-const Placement& Placement::of(BudgetClient& client, DeviceSet devices, bool is_cuda_managed) noexcept try {
+const Placement& Placement::of(BudgetClient& client, DeviceSet devices, bool is_cuda_managed) {
   const auto known = known_placements.lock();
   const Placement*& entry = (*known)[{devices.bits, is_cuda_managed}];
   if (entry != nullptr) return *entry;
@@ -25,8 +24,6 @@ const Placement& Placement::of(BudgetClient& client, DeviceSet devices, bool is_
     max_alloc = std::min(max_alloc, client.device(index).max_alloc_bytes);
   entry = &(placements.at(placements_used++) = {&client, devices, max_alloc, is_cuda_managed});
   return *entry;
-} catch (const std::exception&) {
-  return refused_placement;
 }
 
 }  // namespace gb::hooks

@@ -10,14 +10,14 @@ namespace gb::hooks {
 struct Placement {
   BudgetClient* client = nullptr;  // by this a forked child tells its parent's charges from its own
   DeviceSet devices;
-  Bytes max_alloc_bytes = unlimited;  // the lowest single-buffer limit among the devices
-  bool is_cuda_managed = false;       // the memory is from cuMemAllocManaged
+  Bytes max_alloc_bytes = 0;     // the lowest single-buffer limit among the devices
+  bool is_cuda_managed = false;  // the memory is from cuMemAllocManaged
   bool is_refused = false;
   bool is_unknown = false;
 
   // The one object for these devices in this process. It is never destroyed.
-  static const Placement& of(BudgetClient& client, DeviceSet devices, bool is_cuda_managed = false) noexcept;
-  [[nodiscard]] const Placement& for_cuda_managed_memory() const noexcept {
+  static const Placement& of(BudgetClient& client, DeviceSet devices, bool is_cuda_managed = false);
+  [[nodiscard]] const Placement& for_cuda_managed_memory() const {
     return devices.empty() ? *this : of(*client, devices, true);
   }
 
@@ -29,11 +29,11 @@ struct Placement {
 inline constexpr Placement exempt_placement{};
 // The driver would not name the device. It then normally fails the allocation too; if not, we warn.
 inline constexpr Placement unknown_placement{.is_unknown = true};
-// Nothing may be allocated: the job's daemon is missing, or the host is out of memory.
-inline constexpr Placement refused_placement{.is_refused = true};
+// Nothing may be allocated: the job's daemon is missing.
+inline constexpr Placement refused_placement{.max_alloc_bytes = unlimited, .is_refused = true};
 
 // What Placement::of() returns. They are in one array so that a Charge can name one in a few bits. A process
-// that uses more sets of devices than this has its allocations on the further ones refused.
+// that uses more sets of devices than this has its allocations on the further ones fail.
 constexpr unsigned placement_index_bits = 12;
 inline constinit std::array<Placement, std::size_t{1} << placement_index_bits> placements{};
 

@@ -66,13 +66,10 @@ struct Api {
 
   static constexpr std::string_view library = "libcuda.so";
   static constexpr std::string_view symbol_prefix = "cu";
+  static constexpr Status no_library_error = not_initialized;
+  static constexpr Status host_memory_error = out_of_memory;
   static const Api* of(void* handle);
   static std::span<const Hook<Api>> hooks();
-
-  template <class R, class... A>
-  static R missing(A... /*arguments*/) {
-    return not_initialized;
-  }
 };
 
 template <class... A>

@@ -1,6 +1,5 @@
 // CUDA arrays. The driver does not document their layout, but it reports the size of an array whose mapping
-// is deferred. So before each array we create a deferred one of the same shape, which takes no memory, and
-// ask.
+// is deferred. Such an array takes no memory, so we measure each new array by a deferred one of its shape.
 #include "client/hooks/cuda/allocations.hpp"
 #include "client/hooks/cuda/charging.hpp"
 

@@ -16,58 +16,53 @@ std::string query_text(Status (*query)(char*, int, Device), Device ordinal) {
   return query(text.data(), text.size() - 1, ordinal) == success ? text.data() : "";
 }
 
-const Placement& placement_of(const Api& api, Device ordinal) noexcept try {
-  BudgetClient* client = BudgetClient::get();
-  if (client == nullptr || client->refuses_all()) return refused_placement;
+const Placement& placement_of(const Api& api, Device ordinal) {
+  BudgetClient& client = BudgetClient::get();
+  if (client.refuses_all()) return refused_placement;
   if (const auto known = known_devices.find(ordinal)) return **known;
   Uuid uuid{};
   // Only the second form tells the MIG instances of one card apart.
   if (api.cuDeviceGetUuid_v2(&uuid, ordinal) != success && api.cuDeviceGetUuid(&uuid, ordinal) != success)
     return unknown_placement;
-  const DeviceInfo* managed = client->identify(
+  const DeviceInfo* managed = client.identify(
       {.name = query_text(api.cuDeviceGetName, ordinal),
        .platform = "NVIDIA CUDA",  // the name under which the daemon knows this driver's OpenCL
        .uuid = uuid_text(uuid),
        .pci_address = lower_case(query_text(api.cuDeviceGetPCIBusId, ordinal))});
-  const Placement& placement =
-      Placement::of(*client, managed != nullptr ? DeviceSet::only(managed->index) : DeviceSet{});
-  if (placement.is_refused) return placement;
-  return *known_devices.try_insert(ordinal, &placement);
-} catch (const std::exception&) {
-  return refused_placement;
+  const DeviceSet devices = managed != nullptr ? DeviceSet::only(managed->index) : DeviceSet{};
+  return *known_devices.try_insert(ordinal, &Placement::of(client, devices));
 }
 
 }  // namespace
 
-const DeviceInfo* managed_device(const Api& api, Device ordinal) noexcept {
+const DeviceInfo* managed_device(const Api& api, Device ordinal) {
   const Placement& placement = placement_of(api, ordinal);
   return placement.devices.empty() ? nullptr : &placement.client->device(*placement.devices.begin());
 }
 
-Gpu gpu_of(const Api& api, Device ordinal) noexcept try {
+Gpu gpu_of(const Api& api, Device ordinal) {
   const Placement& placement = placement_of(api, ordinal);
   if (placement.client != nullptr && placement.devices.empty() && !placement.client->has_noted_unmanaged())
     placement.client->note_unmanaged(query_text(api.cuDeviceGetName, ordinal));
   return {&placement, ordinal};
-} catch (const std::exception&) {
-  return {&refused_placement};
 }
 
-Gpu gpu_of(const Api& api, Location location) noexcept {
+Gpu gpu_of(const Api& api, Location location) {
   return location.type == on_device ? gpu_of(api, location.id) : Gpu{&exempt_placement};
 }
 
-Gpu gpu_of(const Api& api, Stream stream) noexcept {
+Gpu gpu_of(const Api& api, Stream stream) {
   Context context = nullptr;
   if (api.cuStreamGetCtx(stream, &context) != success) return {};
   if (const CurrentContext& current = current_context(api); current.context == context) return current.gpu;
   if (api.cuCtxPushCurrent_v2(context) != success) return {};
-  const Gpu gpu = look_up_current_context(api, context).gpu;
+  Device ordinal = 0;
+  const Status status = api.cuCtxGetDevice(&ordinal);
   api.cuCtxPopCurrent_v2(&context);
-  return gpu;
+  return status == success ? gpu_of(api, ordinal) : Gpu{};
 }
 
-CurrentContext look_up_current_context(const Api& api, Context context) noexcept {
+CurrentContext look_up_current_context(const Api& api, Context context) {
   CurrentContext found{context, context_generation.load()};
   if (Device ordinal = 0; api.cuCtxGetDevice(&ordinal) == success) found.gpu = gpu_of(api, ordinal);
   return found;

@@ -16,10 +16,10 @@ struct Gpu {
 };
 
 // Null if the daemon does not manage it.
-const DeviceInfo* managed_device(const Api& api, Device ordinal) noexcept;
-Gpu gpu_of(const Api& api, Device ordinal) noexcept;
-Gpu gpu_of(const Api& api, Location location) noexcept;
-Gpu gpu_of(const Api& api, Stream stream) noexcept;
+const DeviceInfo* managed_device(const Api& api, Device ordinal);
+Gpu gpu_of(const Api& api, Device ordinal);
+Gpu gpu_of(const Api& api, Location location);
+Gpu gpu_of(const Api& api, Stream stream);
 
 // A new context may get the address of a destroyed one. This number rises before and after each destruction,
 // which invalidates the threads' caches, and tells the old context's allocations from the new one's.
@@ -30,11 +30,11 @@ struct CurrentContext {
   std::uint64_t generation = 0;
   Gpu gpu;
 };
-CurrentContext look_up_current_context(const Api& api, Context context) noexcept;
+CurrentContext look_up_current_context(const Api& api, Context context);
 
 // The calling thread's context, from a cache. If it has none, the placement is the unknown one: the call goes
 // to the driver, which reports the error.
-[[gnu::always_inline]] inline const CurrentContext& current_context(const Api& api) noexcept {
+[[gnu::always_inline]] inline const CurrentContext& current_context(const Api& api) {
   [[gnu::tls_model("initial-exec")]] static constinit thread_local CurrentContext cached{};
   Context context = nullptr;
   api.cuCtxGetCurrent(&context);

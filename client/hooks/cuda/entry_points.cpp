@@ -8,7 +8,8 @@ constexpr std::size_t max_name_bytes = 64;
 
 template <class... A>
 void assign(Status (*&function)(A...), void* found) {
-  function = found != nullptr ? reinterpret_cast<Status (*)(A...)>(found) : &Api::missing<Status, A...>;
+  function =
+      found != nullptr ? reinterpret_cast<Status (*)(A...)>(found) : +[](A...) { return not_initialized; };
 }
 
 // The driver chooses which form of the function to return, and does not say which. We ask it for each form

@@ -58,7 +58,7 @@ void add_usage(const Api& api, Graph graph, Usage& usage) {
   }
 }
 
-Status record_needs(const Api& api, GraphExec executable, Graph graph) {
+Status record_needs(const Api& api, GraphExec executable, Graph graph) noexcept try {
   graph_needs.extract(executable);  // an earlier graph with this handle may have died with its context
   Usage usage;
   add_usage(api, graph, usage);
@@ -71,13 +71,15 @@ Status record_needs(const Api& api, GraphExec executable, Graph graph) {
   }
   if (!needs.empty()) graph_needs.try_insert(executable, std::make_shared<const Needs>(std::move(needs)));
   return success;
+} catch (const std::exception&) {
+  return out_of_memory;
 }
 
 template <class... Options>
 Status instantiate(Next<GraphExec*, Graph, Options...> next, GraphExec* executable, Graph graph, Options...) {
   Status status = next();
   if (status != success) return status;
-  status = call_or(out_of_memory, [&] { return record_needs(*next.api, *executable, graph); });
+  status = record_needs(*next.api, *executable, graph);
   if (status != success) next->cuGraphExecDestroy(std::exchange(*executable, nullptr));
   return status;
 }

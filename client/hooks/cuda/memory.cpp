@@ -24,7 +24,7 @@ template <class Size>
 Status total_memory(Next<Size*, Device> next, Size* total, Device device) {
   const Status status = next();
   if (const DeviceInfo* managed = status == success ? managed_device(*next.api, device) : nullptr)
-    clamp(total, BudgetClient::get()->ceiling(managed->index));
+    clamp(total, BudgetClient::get().ceiling(managed->index));
   return status;
 }
 GB_CUDA_HOOK(cuDeviceTotalMem, , 2000, total_memory<unsigned>)
@@ -38,8 +38,8 @@ Status memory_info(Next<Size*, Size*> next, Size* free, Size* total) {
   if (const DeviceInfo* managed = managed_device(*next.api, device)) {
     refund_shrunken_pools();
     refund_closed_exports();
-    clamp(total, BudgetClient::get()->ceiling(managed->index));
-    clamp(free, BudgetClient::get()->available(managed->index));
+    clamp(total, BudgetClient::get().ceiling(managed->index));
+    clamp(free, BudgetClient::get().available(managed->index));
   }
   return status;
 }

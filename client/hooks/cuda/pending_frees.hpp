@@ -5,12 +5,10 @@
 // invalidate any graph capture in it.
 //
 // A stream that the program created has one handle for all threads. The two default streams do not:
-//   - CU_STREAM_LEGACY is a different stream in each context. We note the context, and make it current to
-//   wait.
-//   - CU_STREAM_PER_THREAD is a different stream in each thread and context, and no other thread can name it.
-//   So
-//     the freeing thread records an event after each free. Any thread can wait for that, even after the
-//     freeing thread has exited.
+// - CU_STREAM_LEGACY is a different stream in each context. We note the context, and make it current to wait.
+// - CU_STREAM_PER_THREAD is a different stream in each thread and context, and no other thread can name it.
+//   The freeing thread therefore records an event after each free. Any thread can wait for that event, even
+//   after the freeing thread has exited.
 #pragma once
 
 #include <memory>

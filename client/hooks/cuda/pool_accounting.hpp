@@ -49,15 +49,13 @@ class PoolAccounting {
     return out_of_memory;
   }
 
-  // Pays for growth that happened outside allocate(). False if that is refused: the next allocate() then owes
-  // it.
+  // Pays for growth outside allocate(). False if that is refused: the next allocate() then owes it.
   [[nodiscard]] bool charge_unplanned_growth() noexcept;
   // Refunds whatever the driver has released since the pool's size was last read.
   void refund_shrinkage() noexcept;
   // Makes the driver release all that is unused, and refunds it.
   void trim() noexcept;
-  // Calls cuMemPoolDestroy. What is still allocated from the pool stays charged until this object is
-  // destroyed.
+  // Calls cuMemPoolDestroy. What is still allocated from the pool stays charged while this object lives.
   Status destroy(Next<Pool> next);
 
   [[nodiscard]] DeviceSet devices() const { return gpu_.placement->devices; }

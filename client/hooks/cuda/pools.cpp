@@ -10,14 +10,6 @@
 namespace gb::hooks::cuda {
 namespace {
 
-template <class Where>
-Status note_pool(const Api& api, Pool pool, Where where) {
-  return call_or(out_of_memory, [&] {
-    PoolAccounting::of_pool(api, gpu_of(api, where), pool);
-    return success;
-  });
-}
-
 // An allocation on a capturing stream only becomes a node of a graph, and is charged at the graph's launch.
 template <class Allocate>
 Status allocate_from(const Api& api, std::shared_ptr<PoolAccounting> pool, Address* address, Bytes size,
@@ -31,20 +23,24 @@ Status allocate_from(const Api& api, std::shared_ptr<PoolAccounting> pool, Addre
 
 Status create_pool(Next<Pool*, const PoolProperties*> next, Pool* pool, const PoolProperties* properties) {
   const Status status = next();
-  return status == success ? note_pool(*next.api, *pool, properties->location) : status;
+  if (status == success) PoolAccounting::of_pool(*next.api, gpu_of(*next.api, properties->location), *pool);
+  return status;
 }
 GB_CUDA_HOOK(cuMemPoolCreate, , 11020, create_pool)
 
 Status get_device_pool(Next<Pool*, Device> next, Pool* pool, Device device) {
   const Status status = next();
-  return status == success ? note_pool(*next.api, *pool, device) : status;
+  if (status == success) PoolAccounting::of_pool(*next.api, gpu_of(*next.api, device), *pool);
+  return status;
 }
 GB_CUDA_HOOK(cuDeviceGetDefaultMemPool, , 11020, get_device_pool)
 GB_CUDA_HOOK(cuDeviceGetMemPool, , 11020, get_device_pool)
 
 Status get_location_pool(Next<Pool*, Location*, int> next, Pool* pool, Location* location, int) {
   const Status status = next();
-  return status == success && location != nullptr ? note_pool(*next.api, *pool, *location) : status;
+  if (status == success && location != nullptr)
+    PoolAccounting::of_pool(*next.api, gpu_of(*next.api, *location), *pool);
+  return status;
 }
 GB_CUDA_HOOK(cuMemGetDefaultMemPool, , 13000, get_location_pool)
 GB_CUDA_HOOK(cuMemGetMemPool, , 13000, get_location_pool)
@@ -62,14 +58,12 @@ template <DefaultStream Default>
 Status allocate_async(Next<Address*, std::size_t, Stream> next, Address* address, std::size_t size,
                       Stream stream) {
   const Api& api = *next.api;
-  const Gpu gpu = gpu_of(api, explicit_stream(stream, Default));
+  Stream target = explicit_stream(stream, Default);
+  const Gpu gpu = gpu_of(api, target);
   Pool pool = nullptr;
   if (gpu.placement->is_exempt()) return pass_through(*gpu.placement, next());
   if (api.cuDeviceGetMemPool(&pool, gpu.ordinal) != success) return pass_through(unknown_placement, next());
-  return call_or(out_of_memory, [&] {
-    return allocate_from(api, PoolAccounting::of_pool(api, gpu, pool), address, size,
-                         explicit_stream(stream, Default), next);
-  });
+  return allocate_from(api, PoolAccounting::of_pool(api, gpu, pool), address, size, target, next);
 }
 GB_CUDA_HOOK(cuMemAllocAsync, , 11020, allocate_async<DefaultStream::legacy>)
 GB_CUDA_HOOK(cuMemAllocAsync, _ptsz, 11020, allocate_async<DefaultStream::per_thread>)

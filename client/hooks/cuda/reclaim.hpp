@@ -12,8 +12,7 @@ namespace gb::hooks::cuda {
 inline constinit std::atomic<bool> may_hold_idle_memory{false};
 
 // Refunds cuMemCreate memory whose last exported descriptor has been closed. We do not hook close(), so this
-// is called whenever the answer matters. If another process still holds the memory, it then shows as
-// unmanaged.
+// is called whenever the answer matters. Memory that another process still holds then shows as unmanaged.
 void refund_closed_exports() noexcept;
 
 // Refunds closed exports, waits for pending frees, and trims the pools and the graph memory on that device.

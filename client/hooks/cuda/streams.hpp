@@ -13,8 +13,7 @@ namespace gb::hooks::cuda {
 // What the null stream means to the form of a function that the program called.
 enum class DefaultStream : std::uint8_t { legacy, per_thread };
 
-// Replaces the null stream by the constant for what it means, which every form of a function understands
-// alike.
+// Replaces the null stream by the constant that it stands for, which means the same to every form.
 inline Stream explicit_stream(Stream stream, DefaultStream meaning) {
   if (stream != nullptr) return stream;
   return std::bit_cast<Stream>(meaning == DefaultStream::per_thread ? per_thread_stream : legacy_stream);

@@ -91,12 +91,10 @@ std::optional<FileId> file_of(int descriptor) {
 Status create_physical(Next<Handle*, std::size_t, const MemoryProperties*, Flags> next, Handle* handle,
                        std::size_t size, const MemoryProperties* properties, Flags) {
   const Gpu gpu = properties != nullptr ? gpu_of(*next.api, properties->location) : Gpu{&exempt_placement};
-  return call_or(out_of_memory, [&] {
-    const auto memory = std::make_shared<PhysicalMemory>(PhysicalMemory{gpu.ordinal});
-    return charge_and_create(*gpu.placement, size, next, [&](Charge charge) {
-      memory->charge = std::move(charge);
-      return add_reference(success, memory, [&] { handles.lock()->emplace(*handle, memory); });
-    });
+  const auto memory = std::make_shared<PhysicalMemory>(PhysicalMemory{gpu.ordinal});
+  return charge_and_create(*gpu.placement, size, next, [&](Charge charge) {
+    memory->charge = std::move(charge);
+    return add_reference(success, memory, [&] { handles.lock()->emplace(*handle, memory); });
   });
 }
 GB_CUDA_HOOK(cuMemCreate, , 10020, create_physical)

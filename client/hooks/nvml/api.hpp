@@ -11,13 +11,10 @@ struct Api {
 
   static constexpr std::string_view library = "libnvidia-ml.so";
   static constexpr std::string_view symbol_prefix = "nvml";
+  static constexpr int no_library_error = gb::nvml::uninitialized;
+  static constexpr int host_memory_error = gb::nvml::out_of_memory;
   static const Api* of(void* handle);
   static std::span<const Hook<Api>> hooks();
-
-  template <class R, class... A>
-  static R missing(A... /*arguments*/) {
-    return gb::nvml::uninitialized;
-  }
 };
 
 }  // namespace gb::hooks::nvml

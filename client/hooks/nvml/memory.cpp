@@ -10,15 +10,12 @@ using gb::nvml::Device;
 using gb::nvml::Status;
 using gb::nvml::success;
 
-const DeviceInfo* managed_device(const Api& api, Device device) noexcept {
+const DeviceInfo* managed_device(const Api& api, Device device) {
   std::array<char, gb::nvml::uuid_text_bytes> text{};
   if (api.get_uuid == nullptr || api.get_uuid(device, text.data(), text.size() - 1) != success)
     return nullptr;
-  const BudgetClient* client = BudgetClient::get();
-  if (client == nullptr) return nullptr;
   const std::string_view uuid = text.data();  // it starts with "GPU-" or "MIG-"
-  return call_or<const DeviceInfo*>(
-      nullptr, [&] { return client->identify({.uuid = lower_case(uuid.substr(uuid.find('-') + 1))}); });
+  return BudgetClient::get().identify({.uuid = lower_case(uuid.substr(uuid.find('-') + 1))});
 }
 
 // Used and free still add up to the total: whatever the job cannot get now is reported as used.
@@ -27,9 +24,9 @@ Status memory_info(NextCall<Api, Status(Device, Memory*)> next, Device device, M
   const Status status = next();
   const DeviceInfo* managed = status == success ? managed_device(*next.api, device) : nullptr;
   if (managed == nullptr) return status;
-  memory->total = std::min<Bytes>(memory->total, BudgetClient::get()->ceiling(managed->index));
+  memory->total = std::min<Bytes>(memory->total, BudgetClient::get().ceiling(managed->index));
   memory->free =
-      std::min<Bytes>({memory->free, memory->total, BudgetClient::get()->available(managed->index)});
+      std::min<Bytes>({memory->free, memory->total, BudgetClient::get().available(managed->index)});
   memory->used = memory->total - memory->free;
   if constexpr (requires { memory->reserved; }) memory->reserved = 0;
   return status;

@@ -28,26 +28,12 @@ struct Api {
 
   static constexpr std::string_view library = "libOpenCL";
   static constexpr std::string_view symbol_prefix = "cl";
+  static constexpr cl_int no_library_error = CL_PLATFORM_NOT_FOUND_KHR;
+  static constexpr cl_int host_memory_error = CL_OUT_OF_HOST_MEMORY;
   static const Api* of(void* handle);
-  // The first are those of the core functions, which a loader exports.
+  // A loader exports the core functions. Extension functions can only be looked up.
   static std::span<const Hook<Api>> hooks();
   static std::span<const Hook<Api>> extension_hooks();
-
-  template <class R, class... A>
-  static R missing(A... arguments) {
-    if constexpr (std::is_same_v<R, cl_int>) {
-      return CL_PLATFORM_NOT_FOUND_KHR;
-    } else {
-      (set_status(arguments), ...);
-      return R();
-    }
-  }
-
- private:
-  static void set_status(cl_int* status) {
-    if (status != nullptr) *status = CL_PLATFORM_NOT_FOUND_KHR;
-  }
-  static void set_status(auto /*other*/) {}
 };
 
 template <class Signature>
@@ -56,10 +42,10 @@ using Next = NextCall<Api, Signature>;
 }  // namespace gb::hooks::opencl
 
 // Registers the hook of a core function.
-#define GB_OPENCL_HOOK(name, hook)                                         \
-  static_assert(std::is_same_v<Entry<hook>::Function, decltype(&::name)>); \
-  GB_EXPORT(name, hook)                                                    \
-  GB_REGISTER(opencl_hooks, name, offsetof(cl_icd_dispatch, name) / sizeof(void*), hook)
+#define GB_OPENCL_HOOK(name, ...)                                                 \
+  static_assert(std::is_same_v<Entry<__VA_ARGS__>::Function, decltype(&::name)>); \
+  GB_EXPORT(name, __VA_ARGS__)                                                    \
+  GB_REGISTER(opencl_hooks, name, offsetof(cl_icd_dispatch, name) / sizeof(void*), __VA_ARGS__)
 
 // Registers the hook of an extension function, which a program can only get by a look-up.
 #define GB_OPENCL_EXTENSION_HOOK(name, hook) GB_REGISTER(opencl_extension_hooks, name, 0, hook)

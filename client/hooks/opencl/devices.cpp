@@ -13,8 +13,7 @@ using ContextNotify = void(CL_CALLBACK*)(const char*, const void*, size_t, void*
 constexpr cl_device_info global_free_memory_amd = 0x4039;
 
 bool sees_all_devices() {
-  const BudgetClient* client = BudgetClient::get();
-  return client == nullptr || client->job_devices().empty();
+  return BudgetClient::get().job_devices().empty();
 }
 
 std::vector<cl_device_id> visible_devices(const Api& api, cl_platform_id platform, cl_device_type type) {
@@ -24,7 +23,7 @@ std::vector<cl_device_id> visible_devices(const Api& api, cl_platform_id platfor
       cl::query_ids<cl_device_id>(api.clGetDeviceIDs, platform, wants_default ? CL_DEVICE_TYPE_ALL : type);
   std::erase_if(devices, [&](cl_device_id id) {
     const DeviceInfo* device = managed_device(api, id);
-    return device == nullptr || !BudgetClient::get()->job_devices().contains(device->index);
+    return device == nullptr || !BudgetClient::get().job_devices().contains(device->index);
   });
   if (wants_default && !devices.empty()) devices.resize(1);
   return devices;
@@ -67,24 +66,20 @@ void clamp(void* values, std::size_t count, Bytes ceiling) {
 cl_int get_platform_ids(Next<decltype(clGetPlatformIDs)> next, cl_uint capacity, cl_platform_id* platforms,
                         cl_uint* count) {
   if (sees_all_devices()) return next();
-  return call_or(CL_OUT_OF_HOST_MEMORY, [&] {
-    return return_ids(visible_platforms(*next.api), capacity, platforms, count, CL_PLATFORM_NOT_FOUND_KHR);
-  });
+  return return_ids(visible_platforms(*next.api), capacity, platforms, count, CL_PLATFORM_NOT_FOUND_KHR);
 }
 GB_OPENCL_HOOK(clGetPlatformIDs, get_platform_ids)
 
 cl_int get_device_ids(Next<decltype(clGetDeviceIDs)> next, cl_platform_id platform, cl_device_type type,
                       cl_uint capacity, cl_device_id* devices, cl_uint* count) {
   if (sees_all_devices()) return next();
-  return call_or(CL_OUT_OF_HOST_MEMORY, [&] {
-    platform = or_default(*next.api, platform);
-    cl_uint all = 0;
-    if (const cl_int status = next.function(platform, type, 0, nullptr, &all);
-        status != CL_SUCCESS && status != CL_DEVICE_NOT_FOUND)
-      return status;
-    return return_ids(visible_devices(*next.api, platform, type), capacity, devices, count,
-                      CL_DEVICE_NOT_FOUND);
-  });
+  platform = or_default(*next.api, platform);
+  cl_uint all = 0;
+  if (const cl_int status = next.function(platform, type, 0, nullptr, &all);
+      status != CL_SUCCESS && status != CL_DEVICE_NOT_FOUND)
+    return status;
+  return return_ids(visible_devices(*next.api, platform, type), capacity, devices, count,
+                    CL_DEVICE_NOT_FOUND);
 }
 GB_OPENCL_HOOK(clGetDeviceIDs, get_device_ids)
 
@@ -97,15 +92,13 @@ cl_int get_device_info(Next<decltype(clGetDeviceInfo)> next, cl_device_id device
   if (const cl_int status = next.function(device, key, capacity, value, &written); status != CL_SUCCESS)
     return status;
   if (size != nullptr) *size = written;
-  return call_or(CL_OUT_OF_HOST_MEMORY, [&] {
-    if (const DeviceInfo* managed = managed_device(*next.api, device)) {
-      BudgetClient& client = *BudgetClient::get();
-      clamp(value, std::min(capacity, written) / sizeof(Bytes),
-            key == global_free_memory_amd ? client.available(managed->index) / kib
-                                          : client.ceiling(managed->index));
-    }
-    return CL_SUCCESS;
-  });
+  if (const DeviceInfo* managed = managed_device(*next.api, device)) {
+    BudgetClient& client = BudgetClient::get();
+    clamp(value, std::min(capacity, written) / sizeof(Bytes),
+          key == global_free_memory_amd ? client.available(managed->index) / kib
+                                        : client.ceiling(managed->index));
+  }
+  return CL_SUCCESS;
 }
 GB_OPENCL_HOOK(clGetDeviceInfo, get_device_info)
 
@@ -129,17 +122,10 @@ cl_context create_context_from_type(Next<decltype(clCreateContextFromType)> next
        property += 2) {
     if (property[0] == CL_CONTEXT_PLATFORM) platform = std::bit_cast<cl_platform_id>(property[1]);
   }
-  std::vector<cl_device_id> devices;
-  const cl_int found = call_or(CL_OUT_OF_HOST_MEMORY, [&] {
-    devices = visible_devices(*next.api, or_default(*next.api, platform), type);
-    return devices.empty() ? CL_DEVICE_NOT_FOUND : CL_SUCCESS;
-  });
-  if (found == CL_SUCCESS) {
-    return count_context(next->clCreateContext(properties, static_cast<cl_uint>(devices.size()),
-                                               devices.data(), notify, data, status));
-  }
-  if (status != nullptr) *status = found;
-  return nullptr;
+  const std::vector<cl_device_id> devices = visible_devices(*next.api, or_default(*next.api, platform), type);
+  if (devices.empty()) return next.fail(CL_DEVICE_NOT_FOUND);
+  return count_context(next->clCreateContext(properties, static_cast<cl_uint>(devices.size()), devices.data(),
+                                             notify, data, status));
 }
 GB_OPENCL_HOOK(clCreateContextFromType, create_context_from_type)
 

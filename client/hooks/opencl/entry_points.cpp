@@ -11,23 +11,17 @@ namespace gb::hooks::opencl {
 namespace {
 
 // A looked-up function goes straight to the driver, past the loader and its layers, so it is wrapped here.
-void* wrap_extension(void* real, const char* name, const Api* api) {
+template <class... A>
+void* get_extension(Next<void*(A...)> next, A...) {
+  const char* name = std::get<const char*>(next.arguments);
+  void* real = next();
   if (real == nullptr || name == nullptr) return real;
   const Hook<Api>* hook = find_hook(Api::extension_hooks(), name);
   if (hook == nullptr) hook = find_hook(Api::hooks(), name);
-  return hook != nullptr ? hook->wrap(real, api) : real;
+  return hook != nullptr ? hook->wrap(real, next.api) : real;
 }
-
-void* get_extension(Next<decltype(clGetExtensionFunctionAddress)> next, const char* name) {
-  return wrap_extension(next(), name, next.api);
-}
-GB_OPENCL_HOOK(clGetExtensionFunctionAddress, get_extension)
-
-void* get_platform_extension(Next<decltype(clGetExtensionFunctionAddressForPlatform)> next, cl_platform_id,
-                             const char* name) {
-  return wrap_extension(next(), name, next.api);
-}
-GB_OPENCL_HOOK(clGetExtensionFunctionAddressForPlatform, get_platform_extension)
+GB_OPENCL_HOOK(clGetExtensionFunctionAddress, get_extension<const char*>)
+GB_OPENCL_HOOK(clGetExtensionFunctionAddressForPlatform, get_extension<cl_platform_id, const char*>)
 
 // One for each loader that has loaded us; they are never freed.
 struct Layer {

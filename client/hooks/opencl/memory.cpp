@@ -34,8 +34,7 @@ Bytes buffer_bytes(cl_mem_flags flags, size_t size, const void* host) {
   return (flags & CL_MEM_USE_HOST_PTR) != 0 && is_in_charged_svm(host) ? 0 : size;
 }
 
-// Whether the properties name an external memory handle (cl_khr_external_memory), which its exporter pays
-// for.
+// Whether the properties name external memory (cl_khr_external_memory), which its exporter pays for.
 bool imports_memory(const cl_mem_properties* properties) {
   constexpr cl_mem_properties device_list = 0x2051;
   constexpr cl_mem_properties first_handle_type = 0x2060;  // opaque descriptor
@@ -51,7 +50,7 @@ bool imports_memory(const cl_mem_properties* properties) {
 
 // Whether the image exceeds the maximum dimensions of every device in the context. It must then fail with
 // CL_INVALID_IMAGE_SIZE, as it would without us, and not as a refusal.
-bool exceeds_max_dimensions(const Api& api, cl_context context, const cl_image_desc& shape) noexcept try {
+bool exceeds_max_dimensions(const Api& api, cl_context context, const cl_image_desc& shape) {
   const ImageKind kind = kind_of(shape);
   const auto devices = cl::query_list<cl_device_id>(api.clGetContextInfo, context, CL_CONTEXT_DEVICES);
   return !devices.empty() && std::ranges::all_of(devices, [&](cl_device_id device) {
@@ -68,8 +67,6 @@ bool exceeds_max_dimensions(const Api& api, cl_context context, const cl_image_d
            (kind.has_height && exceeds(shape.image_height, CL_DEVICE_IMAGE2D_MAX_HEIGHT)) ||
            (kind.is_array && exceeds(shape.image_array_size, CL_DEVICE_IMAGE_MAX_ARRAY_SIZE));
   });
-} catch (const std::exception&) {
-  return false;
 }
 
 template <class Signature>
@@ -78,8 +75,7 @@ cl_mem create_charged_image(const Next<Signature>& next, cl_context context, con
   if (format == nullptr || shape == nullptr || shape->mem_object != nullptr) return next();
   if (!placement_of(*next.api, context).devices.empty() &&
       exceeds_max_dimensions(*next.api, context, *shape)) {
-    if (cl_int* status = std::get<cl_int*>(next.arguments)) *status = CL_INVALID_IMAGE_SIZE;
-    return nullptr;
+    return next.fail(CL_INVALID_IMAGE_SIZE);
   }
   return create_charged(next, context, image_bytes(*format, *shape), Attempt::bytes);
 }

@@ -11,27 +11,22 @@ namespace {
 // Only root devices are listed: a sub-device can be released, and its address reused.
 constinit SynchronizedMap<cl_device_id, const DeviceInfo*> known_devices;
 
-template <class ListDevices>
-const Placement& place(const Api& api, ListDevices list_devices) noexcept try {
-  BudgetClient* client = BudgetClient::get();
-  if (client == nullptr || client->refuses_all()) return refused_placement;
-  const std::vector<cl_device_id> ids = list_devices();
+const Placement& place(const Api& api, const std::vector<cl_device_id>& ids) {
+  BudgetClient& client = BudgetClient::get();
+  if (client.refuses_all()) return refused_placement;
   if (ids.empty()) return unknown_placement;
   DeviceSet devices;
   for (cl_device_id id : ids) {
     if (const DeviceInfo* device = managed_device(api, id)) devices.insert(device->index);
   }
-  if (devices.empty()) client->note_unmanaged(cl::query_text(api.clGetDeviceInfo, ids[0], CL_DEVICE_NAME));
-  return Placement::of(*client, devices);
-} catch (const std::exception&) {
-  return refused_placement;
+  if (devices.empty()) client.note_unmanaged(cl::query_text(api.clGetDeviceInfo, ids[0], CL_DEVICE_NAME));
+  return Placement::of(client, devices);
 }
 
 }  // namespace
 
 const DeviceInfo* managed_device(const Api& api, cl_device_id device) {
-  const BudgetClient* client = BudgetClient::get();
-  if (client == nullptr) return nullptr;
+  const BudgetClient& client = BudgetClient::get();
   for (; device != nullptr;
        device = cl::query<cl_device_id>(api.clGetDeviceInfo, device, CL_DEVICE_PARENT_DEVICE)) {
     if (const auto known = known_devices.find(device)) return *known;
@@ -39,19 +34,18 @@ const DeviceInfo* managed_device(const Api& api, cl_device_id device) {
     auto* platform = cl::query<cl_platform_id>(api.clGetDeviceInfo, device, CL_DEVICE_PLATFORM);
     for (const cl::FoundDevice& sibling :
          cl::devices_of({api.clGetPlatformInfo, api.clGetDeviceIDs, api.clGetDeviceInfo}, platform))
-      known_devices.try_insert(sibling.id, client->identify(sibling.info));
+      known_devices.try_insert(sibling.id, client.identify(sibling.info));
     if (const auto known = known_devices.find(device)) return *known;
   }
   return nullptr;
 }
 
-const Placement& placement_of(const Api& api, cl_device_id device) noexcept {
-  return place(api, [&] { return std::vector{device}; });
+const Placement& placement_of(const Api& api, cl_device_id device) {
+  return place(api, {device});
 }
 
-const Placement& look_up_placement(const Api& api, cl_context context) noexcept {
-  return place(
-      api, [&] { return cl::query_list<cl_device_id>(api.clGetContextInfo, context, CL_CONTEXT_DEVICES); });
+const Placement& look_up_placement(const Api& api, cl_context context) {
+  return place(api, cl::query_list<cl_device_id>(api.clGetContextInfo, context, CL_CONTEXT_DEVICES));
 }
 
 }  // namespace gb::hooks::opencl

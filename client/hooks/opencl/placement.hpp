@@ -13,14 +13,14 @@ namespace gb::hooks::opencl {
 
 // Null if the daemon does not manage it. A sub-device counts as its parent.
 const DeviceInfo* managed_device(const Api& api, cl_device_id device);
-const Placement& placement_of(const Api& api, cl_device_id device) noexcept;
-const Placement& look_up_placement(const Api& api, cl_context context) noexcept;
+const Placement& placement_of(const Api& api, cl_device_id device);
+const Placement& look_up_placement(const Api& api, cl_context context);
 
 // A new context may get the address of a destroyed one, so each creation invalidates the threads' caches.
 inline constinit std::atomic<std::uint64_t> contexts_created{0};
 
 // look_up_placement() behind a cache for each thread.
-inline const Placement& placement_of(const Api& api, cl_context context) noexcept {
+inline const Placement& placement_of(const Api& api, cl_context context) {
   struct Cached {
     cl_context context;
     std::uint64_t contexts_created;

@@ -78,8 +78,7 @@ cl_int enqueue_svm_free(Next<decltype(clEnqueueSVMFree)> next, cl_command_queue 
   if (callback != nullptr) inside_hook = false;
   if (callback != nullptr || pointers == nullptr) return next();
 
-  std::unique_ptr<Charges> extracted(new (std::nothrow) Charges);
-  if (!extracted) return CL_OUT_OF_HOST_MEMORY;
+  auto extracted = std::make_unique<Charges>();
   *extracted = extract({pointers, count});
   cl_event done = nullptr;
   const cl_int status = next.function(queue, count, pointers, callback, data, wait_count, wait_list, &done);

@@ -2,8 +2,7 @@
 //
 // glibc resolves RTLD_NEXT and RTLD_DEFAULT relative to the return address of its dlsym. Every look-up that
 // does not concern us must therefore reach it by a jump, with the program's return address still in place.
-// GCC cannot guarantee a tail call, so dlsym itself is assembly: it asks gb_choose_dlsym() where to go, and
-// jumps.
+// GCC cannot guarantee a tail call, so dlsym is assembly, which jumps to what gb_choose_dlsym() returns.
 #include <dlfcn.h>
 
 #include "client/hooks/cuda/api.hpp"
