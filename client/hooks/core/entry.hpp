@@ -127,15 +127,18 @@ class Entry<Body> {
     return enter(targets[Index], arguments...);
   }
 
-  [[gnu::noinline]] static R enter(const Target& target, A... arguments) {
-    const Function function = target.function.load(std::memory_order_relaxed);
-    if (inside_hook) return function(arguments...);
+  [[gnu::always_inline]] static R enter(const Target& target, A... arguments) {
+    if (inside_hook) return target.function.load(std::memory_order_relaxed)(arguments...);
+    return run_hook(arguments..., target);
+  }
+
+  [[gnu::noinline]] static R run_hook(A... arguments, const Target& target) {
     struct Inside {
       Inside() { inside_hook = true; }
       ~Inside() { inside_hook = false; }
     } const inside;
     try {
-      return Body({function, target.api.load(std::memory_order_relaxed), {arguments...}}, arguments...);
+      return Body({target.function, target.api, {arguments...}}, arguments...);
     } catch (const std::exception&) {
       return Next{.arguments{arguments...}}.fail(Api::host_memory_error);
     }

@@ -2,20 +2,41 @@
 // No such lock may be held across a call to the driver, which can block or call back into the hooks.
 #pragma once
 
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <atomic>
 #include <map>
 #include <memory>
-#include <mutex>
 #include <optional>
 
 #include "client/hooks/core/fork_local.hpp"
 
 namespace gb::hooks {
 
+// The tables are locked for nanoseconds, twice in each allocation's life. Releasing this lock is a plain
+// store, where a mutex needs a second atomic instruction.
+class SpinLock {
+ public:
+  void lock() {
+    for (int spins = 0; is_taken_.exchange(true, std::memory_order_acquire); ++spins) {
+      // A sleep, unlike a yield, lets a holder of lower priority run. libc's would be a cancellation point.
+      if (spins > max_spins) syscall(SYS_nanosleep, &short_sleep, nullptr);
+    }
+  }
+  void unlock() { is_taken_.store(false, std::memory_order_release); }
+
+ private:
+  static constexpr int max_spins = 100;
+  static constexpr timespec short_sleep{.tv_nsec = 1000};
+  std::atomic<bool> is_taken_ = false;
+};
+
 template <class T>
 class Synchronized {
  public:
   struct Unlock {
-    std::mutex* mutex = nullptr;
+    SpinLock* mutex = nullptr;
     void operator()(T* /*value*/) const { mutex->unlock(); }
   };
   // A pointer to the value, which holds the lock.
@@ -31,7 +52,7 @@ class Synchronized {
 
  private:
   struct State {
-    std::mutex mutex;
+    SpinLock mutex;
     T value;
   };
 
