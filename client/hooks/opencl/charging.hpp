@@ -20,16 +20,15 @@ template <class Object, class... A, class Keep>
     return object;
   }
   // We need the status even if the program does not ask for it. clSVMAlloc has none, and gives no reason.
-  cl_int result = CL_OUT_OF_RESOURCES;
+  constexpr bool has_status = (std::is_same_v<A, cl_int*> || ...);
+  cl_int result = has_status ? CL_SUCCESS : CL_OUT_OF_RESOURCES;
   cl_int* status = nullptr;
-  if constexpr ((std::is_same_v<A, cl_int*> || ...))
-    status = std::exchange(std::get<cl_int*>(next.arguments), &result);
+  if constexpr (has_status) status = std::exchange(std::get<cl_int*>(next.arguments), &result);
   if (Charge charge = Charge::take(placement, size, attempt); !charge) {
     result =
         attempt == Attempt::one_buffer && size > placement.max_alloc_bytes ? CL_INVALID_BUFFER_SIZE : refusal;
   } else if (object = next(); object != nullptr) {
     keep(object, std::move(charge));
-    result = CL_SUCCESS;
   } else if (result == CL_MEM_OBJECT_ALLOCATION_FAILURE || result == CL_OUT_OF_RESOURCES ||
              result == CL_OUT_OF_HOST_MEMORY) {
     placement.client->note_driver_failure();
