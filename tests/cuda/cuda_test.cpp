@@ -196,8 +196,7 @@ TEST_P(Cuda, WaitingForAnotherThreadsFreeDoesNotSpoilItsCapture) {
   follow({{"on other alloc-async a 128M 2", 128},
           {"on other free-async a 2", 128},
           {"on other begin-capture", 128},
-          {"pool p", 128},
-          {"alloc-from b p 64M 2", 64},
+          {"alloc b 64M", 64},
           {"on other end-capture g", 64}});
 }
 

@@ -39,6 +39,7 @@ constexpr int pinned = 1;
 constexpr int on_numa_node = 3;
 constexpr int float_format = 0x20;
 constexpr int release_threshold = 4;
+constexpr int thread_local_capture = 1;  // other threads may go on allocating
 constexpr Flags upload_at_once = 2;
 constexpr Word null_stream = 0;
 
@@ -271,7 +272,9 @@ const std::map<std::string, Action> actions{
      }},
 
     {"capture", capture},
-    {"begin-capture", [](Word&, Arguments&) { DRIVER(cuStreamBeginCapture_v2, per_thread_stream, 0); }},
+    {"begin-capture", [](Word&, Arguments&) {
+       DRIVER(cuStreamBeginCapture_v2, per_thread_stream, thread_local_capture);
+     }},
     {"end-capture", [](Word& it, Arguments&) { DRIVER(cuStreamEndCapture, per_thread_stream, &it); }},
     {"launch", [](Word& it, Arguments&) { DRIVER(cuGraphLaunch, it, null_stream); }},
     {"destroy-graph", [](Word& it, Arguments&) { DRIVER(cuGraphExecDestroy, it); }},

@@ -17,7 +17,8 @@
 //   of(handle)          the table for one loaded library, or for the next one after us if the handle is null
 //   hooks()             the hooks that are registered, from GB_DEFINE_HOOK_TABLE
 //
-// A new GPU API is a folder beside cuda/ with such an `Api`, and one more entry in preload/dlsym.cpp.
+// A new GPU API is a folder beside nvml/, the smallest example, with such an `Api`. It is then listed in
+// CMakeLists.txt, preload/dlsym.cpp and preload/exports.map.
 #pragma once
 
 #include <algorithm>
@@ -207,9 +208,11 @@ const Hook<Api>* find_hook(std::span<const Hook<Api>> hooks, std::string_view sy
                                                                       number};
 
 // Defines `function()`, which returns that table's hooks in no particular order.
+// NOLINTBEGIN(modernize-avoid-c-arrays): only the linker knows their size
 #define GB_DEFINE_HOOK_TABLE(table, function)                                                  \
   [[gnu::visibility("hidden")]] extern const Hook<Api> table##_begin[] asm("__start_" #table); \
   [[gnu::visibility("hidden")]] extern const Hook<Api> table##_end[] asm("__stop_" #table);    \
   std::span<const Hook<Api>> function() {                                                      \
     return {table##_begin, table##_end};                                                       \
   }
+// NOLINTEND(modernize-avoid-c-arrays)

@@ -8,7 +8,7 @@
 namespace gb::hooks {
 
 struct Placement {
-  BudgetClient* client = nullptr;  // by this a forked child tells its parent's charges from its own
+  BudgetClient* client = nullptr;  // lets a forked child tell its parent's charges from its own
   DeviceSet devices;
   Bytes max_alloc_bytes = 0;     // the lowest single-buffer limit among the devices
   bool is_cuda_managed = false;  // the memory is from cuMemAllocManaged
@@ -33,7 +33,7 @@ inline constexpr Placement unknown_placement{.is_unknown = true};
 inline constexpr Placement refused_placement{.max_alloc_bytes = unlimited, .is_refused = true};
 
 // What Placement::of() returns. They are in one array so that a Charge can name one in a few bits. A process
-// that uses more sets of devices than this has its allocations on the further ones fail.
+// that uses more sets of devices than fit here cannot allocate on the further ones.
 constexpr unsigned placement_index_bits = 12;
 inline constinit std::array<Placement, std::size_t{1} << placement_index_bits> placements{};
 

@@ -78,8 +78,8 @@ class SynchronizedMap : public Synchronized<std::map<Key, Value>> {
   }
 
   // Returns the value that the key has afterwards, which is another thread's if that came first.
-  Value try_insert(const Key& key, Value value) {
-    return this->lock()->try_emplace(key, std::move(value)).first->second;
+  Value try_insert(const Key& key, const Value& value) {
+    return this->lock()->try_emplace(key, value).first->second;
   }
 
   // Empty if the key is not listed.

@@ -56,6 +56,7 @@ GB_CUDA_HOOK(cuMemAlloc, , 2000, allocate<unsigned, unsigned>)
 GB_CUDA_HOOK(cuMemAlloc, _v2, 3020, allocate<Address, std::size_t>)
 
 // All of it is charged to the current device, wherever its pages are at the moment.
+// NOLINTNEXTLINE(readability-non-const-parameter): the driver's signature
 Status allocate_managed(Next<Address*, std::size_t, unsigned> next, Address* address, std::size_t size,
                         unsigned) {
   const CurrentContext& current = current_context(*next.api);
