@@ -124,8 +124,11 @@ TEST_F(Hooks, DoNotDriftOrRefuseOverManyCyclesAtHalfTheLimitOrFromManyThreads) {
 TEST_F(Hooks, AnExecReturnsTheBytesAndTheNewProgramIsGoverned) {
   Child job = guest({"--limit", "40M"});
   job.ask("buffer 20M");
-  expect(job,
-         {{"exec echo replaced; exec " + program("test-guest"), "replaced", 0}, {"leak 10M", "4 -4", 40}});
+  // Khronos's loader cuts this list after its first driver, in the program's own environment.
+  const char* drivers = secure_getenv("OCL_ICD_FILENAMES");
+  const std::string restore = drivers != nullptr ? std::string("OCL_ICD_FILENAMES=") + drivers + "; " : "";
+  expect(job, {{"exec echo replaced; " + restore + "exec " + program("test-guest"), "replaced", 0},
+               {"leak 10M", "4 -4", 40}});
 }
 
 TEST_F(Hooks, ChangeNoAnswerThatIsNotAboutMemory) {
