@@ -34,8 +34,12 @@ void hooks() {
   const test::Words run{program("gpubudget"), "run", "--limit", "512M", "--"};
   test::Child governed = daemon.start(run + test::Words{program("test-guest")});
   test::Child bare = daemon.start({program("test-guest")});
-  governed.ask("cycle 1M 1");
-  bare.ask("cycle 1M 1");
+  // The hooks set themselves up on the main thread. In a timed thread's heap, what they allocate would move
+  // the driver's objects, and that alone changes PoCL's time by up to a quarter.
+  for (test::Child* guest : {&governed, &bare}) {
+    guest->ask("buffer 1M");
+    guest->ask("cycle 1M 1");
+  }
   report("memory that the hooks add to a program", "at most 2 MiB",
          fmt::format("{:.0f} KiB", private_kib(governed) - private_kib(bare)));
   compare(
