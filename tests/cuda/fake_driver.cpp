@@ -1,201 +1,12 @@
-// NVIDIA's driver, as far as memory goes, on the GPUs of tests/fakes/gpus.hpp. It holds no bytes, and a
-// stream does its work only when it is waited for. It fails one size, and any that a GPU could not hold.
-// As in the real one, a pool grows by 32 MiB at a time, and graphs are backed when they are uploaded.
-// $FAKE_CUDA_FAILS_CALL=N has it fail the Nth of the calls that may.
+// The entry points of a fake libcuda.so.1: NVIDIA's driver, as far as memory goes, on the GPUs of
+// tests/fakes/gpus.hpp. $FAKE_CUDA_FAILS_CALL=N has it fail the Nth of the calls that may.
+#include "tests/cuda/fake_driver.hpp"
+
 #include <dlfcn.h>
 #include <sys/mman.h>
 
-#include <algorithm>
-#include <atomic>
-#include <cstdio>
-#include <cstdlib>
-#include <functional>
-#include <map>
-#include <mutex>
-#include <set>
-#include <sstream>
-#include <utility>
-#include <vector>
-
-#include "kernels/nvidia/cuda.hpp"
-#include "proto/model/quantity.hpp"
-#include "tests/fakes/gpus.hpp"
-
 namespace gb::cuda {
-
-struct OpaqueContext {
-  Device device = 0;
-  int users = 0;
-};
-struct OpaqueArray {
-  Bytes size;
-};
-struct OpaquePool {
-  Bytes reserved = 0;
-  Bytes used = 0;
-  Bytes busy = 0;  // the most that was used since the last wait, which cannot be trimmed
-  Bytes threshold = 0;
-};
-struct OpaqueNode {
-  int type;
-  AllocationNode allocation;
-};
-struct OpaqueGraph {
-  std::vector<OpaqueNode> nodes;
-};
-struct OpaqueExecutable {
-  Bytes size = 0;
-};
-
 namespace {
-
-constexpr Status invalid_value = 1;
-constexpr Status invalid_device = 101;
-constexpr Status invalid_context = 201;
-constexpr Status not_found = 500;
-constexpr Bytes failing_size = 66 * mib;
-constexpr Bytes chunk_bytes = 32 * mib;
-
-struct Allocation {
-  Bytes size;
-  Pool pool;
-};
-
-struct Driver {
-  Driver() {
-    const char* listed = secure_getenv("CUDA_VISIBLE_DEVICES");
-    std::istringstream entries(listed != nullptr ? listed : "0,1");
-    for (std::string entry; std::getline(entries, entry, ',');) {
-      for (unsigned gpu = 0; gpu < fake::uuids.size(); ++gpu) {
-        if (entry == std::to_string(gpu) || entry == std::string("GPU-") + fake::uuids.at(gpu))
-          gpus.push_back(gpu);
-      }
-    }
-  }
-
-  std::vector<unsigned> gpus;  // by ordinal
-  std::array<OpaqueContext, 2> primaries{{{0}, {1}}};
-  OpaqueContext created;  // each new context has the last one's address
-  std::array<OpaquePool, 2> default_pools;
-  std::set<Pool> pools{&default_pools.at(0), &default_pools.at(1)};
-  std::map<Address, Allocation> allocations;
-  std::map<Address, Handle> mappings;
-  std::vector<std::function<void()>> queued;
-  Graph capture = nullptr;  // on the per-thread stream
-  Bytes graph_bytes = 0;
-  Handle last_handle = 0;
-};
-
-std::recursive_mutex mutex;
-Driver driver;
-thread_local Context current = nullptr;
-
-bool strikes(const char* call) {
-  static const char* const chosen = secure_getenv("FAKE_CUDA_FAILS_CALL");
-  static std::atomic<int> count = 0;
-  if (chosen == nullptr || std::to_string(++count) != chosen) return false;
-  (void)std::fprintf(stderr, "the fake driver fails %s\n", call);
-  return true;
-}
-
-Stream per_thread(Stream stream) {
-  // NOLINTNEXTLINE(performance-no-int-to-ptr): the driver's constant
-  return stream != nullptr ? stream : reinterpret_cast<Stream>(per_thread_stream);
-}
-
-Graph capture_on(Stream stream) {
-  return stream == per_thread(nullptr) ? driver.capture : nullptr;
-}
-
-template <class T, class Value>
-Status give(T* out, Value value) {
-  *out = static_cast<T>(value);
-  return success;
-}
-
-Status check(Bytes size) {
-  if (size == 0) return invalid_value;
-  return size == failing_size || size > fake::global_bytes ? out_of_memory : success;
-}
-
-// A freed address is given out again at once.
-template <class Pointer>
-Status allocate(Pointer* address, Bytes size, Pool pool = nullptr) {
-  const std::scoped_lock lock(mutex);
-  if (current == nullptr) return invalid_context;
-  if (const Status status = check(size); status != success) return status;
-  Address at = 0x1000;
-  while (driver.allocations.contains(at)) at += 0x1000;
-  driver.allocations[at] = {size, pool};
-  if (pool != nullptr) {
-    pool->used += size;
-    pool->busy = std::max(pool->busy, pool->used);
-    pool->reserved = std::max(pool->reserved, round_up(pool->used, chunk_bytes));
-  }
-  return give(address, at);
-}
-
-Status release(Address address) {
-  const std::scoped_lock lock(mutex);
-  const auto found = driver.allocations.extract(address);
-  if (found.empty()) return invalid_value;
-  if (found.mapped().pool != nullptr) found.mapped().pool->used -= found.mapped().size;
-  return success;
-}
-
-Status trim(Pool pool, Bytes keep) {
-  const std::scoped_lock lock(mutex);
-  pool->reserved = std::min(pool->reserved, round_up(std::max(pool->busy, keep), chunk_bytes));
-  return success;
-}
-
-Status synchronize() {
-  const std::scoped_lock lock(mutex);
-  for (const auto& work : std::exchange(driver.queued, {})) work();
-  for (Pool pool : driver.pools) {
-    pool->busy = pool->used;
-    trim(pool, pool->threshold);
-  }
-  return success;
-}
-
-Status allocate_in_order(Address* address, Bytes size, Pool pool, Stream stream) {
-  Graph graph = capture_on(stream);
-  if (graph == nullptr) return allocate(address, size, pool);
-  *address = gib + graph->nodes.size();
-  graph->nodes.push_back(
-      {allocation_node,
-       {.pool = {.location = {on_device, current->device}}, .size = size, .address = *address}});
-  return success;
-}
-
-Status free_in_order(Address address, Stream stream) {
-  Graph graph = capture_on(stream);
-  if (graph == nullptr) return release(address);
-  graph->nodes.push_back({free_node, {.address = address}});
-  return success;
-}
-
-Status create_array(Array* array, const Shape<std::size_t>& shape, unsigned levels) {
-  Bytes size = 0;
-  for (unsigned level = 0; level < levels; ++level) {
-    Bytes level_size = Bytes{4} * shape.channels;
-    for (const Bytes extent : {shape.width, shape.height, shape.depth})
-      level_size = saturating_mul(level_size, std::max<Bytes>(extent >> level, 1));
-    size = saturating_add(size, level_size);
-  }
-  return size > fake::global_bytes ? invalid_value : give(array, new OpaqueArray{size});
-}
-
-Status upload(Executable executable) {
-  return give(&driver.graph_bytes, std::max(driver.graph_bytes, round_up(executable->size, chunk_bytes)));
-}
-
-template <class T>
-Status destroy(T* object) {
-  delete object;
-  return success;
-}
 
 // Version 99000 has a third form of cuMemAlloc, which the hooks cannot know.
 Status look_up(const std::string& name, void** function, int version, Flags flags) {
@@ -267,6 +78,15 @@ FAKE cuCtxCreate_v2(Context* context, unsigned, Device device) {
 FAKE cuCtxDestroy_v2(Context) { return give(&current, nullptr); }
 FAKE cuCtxDetach(Context) { return give(&current, nullptr); }
 FAKE cuCtxSetCurrent(Context context) { return give(&current, context); }
+FAKE cuCtxPushCurrent_v2(Context context) {
+  pushed_over.push_back(std::exchange(current, context));
+  return success;
+}
+FAKE cuCtxPopCurrent_v2(Context* context) {
+  *context = std::exchange(current, pushed_over.back());
+  pushed_over.pop_back();
+  return success;
+}
 FAKE cuCtxGetCurrent(Context* context) { return give(context, current); }
 FAKE cuCtxGetDevice(Device* device) {
   MAY_FAIL;
@@ -284,15 +104,15 @@ FAKE cuMemAllocPitch_v2(Address* address, std::size_t* pitch, std::size_t width,
 }
 FAKE cuMemFree_v2(Address address) { MAY_FAIL; return release(address); }
 
-FAKE cuArrayCreate_v2(Array* array, const FlatShape<std::size_t>* shape) {
+FAKE cuArrayCreate_v2(Array* array, const ArrayDescriptor<std::size_t>* shape) {
   MAY_FAIL;
   return create_array(array, {shape->width, shape->height, 0, shape->format, shape->channels, 0}, 1);
 }
-FAKE cuArray3DCreate_v2(Array* array, const Shape<std::size_t>* shape) {
+FAKE cuArray3DCreate_v2(Array* array, const Array3dDescriptor<std::size_t>* shape) {
   MAY_FAIL;
   return create_array(array, *shape, 1);
 }
-FAKE cuMipmappedArrayCreate(Array* array, const Shape<std::size_t>* shape, unsigned levels) {
+FAKE cuMipmappedArrayCreate(Array* array, const Array3dDescriptor<std::size_t>* shape, unsigned levels) {
   return create_array(array, *shape, levels);
 }
 // The mipmapped form is left out, as in an older driver.
@@ -345,6 +165,9 @@ FAKE cuMemAllocFromPoolAsync(Address* address, std::size_t size, Pool pool, Stre
   MAY_FAIL;
   return allocate_in_order(address, size, pool, stream);
 }
+FAKE cuMemAllocFromPoolAsync_ptsz(Address* address, std::size_t size, Pool pool, Stream stream) {
+  return cuMemAllocFromPoolAsync(address, size, pool, per_thread(stream));
+}
 FAKE cuMemAllocAsync(Address* address, std::size_t size, Stream stream) {
   MAY_FAIL;
   return allocate_in_order(address, size, &driver.default_pools.at(current->device), stream);
@@ -356,16 +179,41 @@ FAKE cuMemFreeAsync(Address address, Stream stream) { MAY_FAIL; return free_in_o
 FAKE cuMemFreeAsync_ptsz(Address address, Stream stream) { return free_in_order(address, per_thread(stream)); }
 
 FAKE cuStreamGetCtx(Stream, Context* context) { MAY_FAIL; return give(context, current); }
-FAKE cuStreamSynchronize(Stream) { MAY_FAIL; return synchronize(); }
-FAKE cuStreamSynchronize_ptsz(Stream) { return synchronize(); }
-FAKE cuLaunchHostFunc(Stream, void (*function)(void*), void* data) {
-  MAY_FAIL;
+FAKE cuStreamSynchronize(Stream stream) { MAY_FAIL; return synchronize(stream); }
+FAKE cuStreamSynchronize_ptsz(Stream stream) { return synchronize(per_thread(stream)); }
+FAKE cuStreamCreate(Stream* stream, unsigned) { return give(stream, new OpaqueStream); }
+FAKE cuStreamDestroy_v2(Stream stream) { return destroy(stream); }
+FAKE cuStreamWaitEvent(Stream stream, Event event, unsigned) {
   const std::scoped_lock lock(mutex);
-  driver.queued.emplace_back([=] { function(data); });
+  return give(&resolve(stream).waits_for, *event);
+}
+FAKE cuLaunchHostFunc(Stream stream, void (*function)(void*), void* data) {
+  MAY_FAIL;
+  enqueue(stream, [=] { function(data); });
   return success;
 }
-FAKE cuStreamBeginCapture_v2(Stream, int) { return give(&driver.capture, new OpaqueGraph); }
-FAKE cuStreamEndCapture(Stream, Graph* graph) { return give(graph, std::exchange(driver.capture, nullptr)); }
+FAKE cuEventCreate(Event* event, unsigned) {
+  const std::scoped_lock lock(mutex);
+  ++driver.event_count;
+  return give(event, new OpaqueEvent);
+}
+FAKE cuEventDestroy_v2(Event event) {
+  const std::scoped_lock lock(mutex);
+  --driver.event_count;
+  return destroy(event);
+}
+FAKE cuEventRecord(Event event, Stream stream) {
+  const std::scoped_lock lock(mutex);
+  return give(event, OpaqueEvent{&resolve(stream), driver.clock});
+}
+FAKE cuEventQuery(Event event) {
+  const std::scoped_lock lock(mutex);
+  return is_pending(*event) ? not_ready : success;
+}
+FAKE cuEventSynchronize(Event event) { return synchronize(*event); }
+FAKE fakeCountEvents(std::size_t* count) { return give(count, driver.event_count); }  // only the fake has this
+FAKE cuStreamBeginCapture_v2(Stream, int) { return give(&capture, new OpaqueGraph); }
+FAKE cuStreamEndCapture(Stream, Graph* graph) { return give(graph, std::exchange(capture, nullptr)); }
 FAKE cuStreamIsCapturing(Stream stream, int* state) { return give(state, capture_on(stream) != nullptr); }
 
 FAKE cuGraphGetNodes(Graph graph, Node* nodes, std::size_t* count) {
@@ -383,15 +231,15 @@ FAKE cuGraphMemFreeNodeGetParams(Node node, Address* address) {
   return give(address, node->allocation.address);
 }
 // It reuses nothing within a graph, and so can need more than the hooks expect.
-FAKE cuGraphInstantiateWithFlags(Executable* executable, Graph graph, Flags flags) {
+FAKE cuGraphInstantiateWithFlags(GraphExec* executable, Graph graph, Flags flags) {
   MAY_FAIL;
-  *executable = new OpaqueExecutable;
+  *executable = new OpaqueGraphExec;
   for (const OpaqueNode& node : graph->nodes) (*executable)->size += node.allocation.size;
   return flags != 0 ? upload(*executable) : success;
 }
-FAKE cuGraphUpload(Executable executable, Stream) { MAY_FAIL; return upload(executable); }
-FAKE cuGraphLaunch(Executable executable, Stream) { MAY_FAIL; return upload(executable); }
-FAKE cuGraphExecDestroy(Executable executable) { return destroy(executable); }
+FAKE cuGraphUpload(GraphExec executable, Stream) { MAY_FAIL; return upload(executable); }
+FAKE cuGraphLaunch(GraphExec executable, Stream) { MAY_FAIL; return upload(executable); }
+FAKE cuGraphExecDestroy(GraphExec executable) { return destroy(executable); }
 FAKE cuDeviceGetGraphMemAttribute(Device, int, void* value) {
   MAY_FAIL;
   return give(static_cast<Bytes*>(value), driver.graph_bytes);

@@ -1,0 +1,22 @@
+// NVML, NVIDIA's management library, as its hooks see it. core/entry.hpp explains what an `Api` is.
+#pragma once
+
+#include "client/hooks/core/entry.hpp"
+#include "kernels/nvidia/nvml.hpp"
+
+namespace gb::hooks::nvml {
+
+struct Api {
+  gb::nvml::GetUuid* get_uuid;
+
+  static constexpr std::string_view library = "libnvidia-ml.so";
+  static constexpr std::string_view symbol_prefix = "nvml";
+  static constexpr int no_library_error = gb::nvml::uninitialized;
+  static constexpr int host_memory_error = gb::nvml::out_of_memory;
+  static const Api* of(void* handle);
+  static std::span<const Hook<Api>> hooks();
+};
+
+}  // namespace gb::hooks::nvml
+
+#define GB_NVML_HOOK(name, ...) GB_EXPORT(name, __VA_ARGS__) GB_REGISTER(nvml_hooks, name, 0, __VA_ARGS__)
