@@ -1,50 +1,33 @@
-add_library(gb_ledger STATIC
-  ledger/admission.cpp ledger/books.cpp ledger/explain.cpp ledger/forecast.cpp ledger/queues.cpp
-  ledger/spill.cpp ledger/waiting.cpp)
-target_link_libraries(gb_ledger PUBLIC gb_model)
+# One target for each folder, from the bottom up. The ledger and the core link nothing that does I/O.
+function(add_part name)
+  file(GLOB sources CONFIGURE_DEPENDS ${name}/*.cpp)
+  add_library(gb_${name} STATIC ${sources})
+  target_link_libraries(gb_${name} ${ARGN})
+endfunction()
 
-add_library(gb_config STATIC config/file.cpp config/options.cpp config/policy.cpp)
-target_link_libraries(gb_config PUBLIC gb_wire PRIVATE tomlplusplus::tomlplusplus fmt::fmt)
-
-add_library(gb_meters STATIC device/drm_meter.cpp device/meter.cpp device/nvml_meter.cpp)
-target_link_libraries(gb_meters PUBLIC gb_wire PRIVATE ${CMAKE_DL_LIBS})
-
-add_library(gb_async STATIC async/asio.cpp async/wait.cpp)
-target_link_libraries(gb_async PUBLIC gb_model Boost::headers Threads::Threads)
+add_part(async PUBLIC gb_model Boost::headers Threads::Threads)
 target_compile_definitions(gb_async PUBLIC BOOST_ASIO_SEPARATE_COMPILATION BOOST_ASIO_NO_DEPRECATED)
 # GCC takes a batched source for a header, and then objects to any lambda in a coroutine. And when it
 # inlines only one of a coroutine frame's `new` and `delete`, it takes them for a mismatched pair.
 target_compile_options(gb_async PUBLIC "$<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage;-Wno-mismatched-new-delete>")
 
-add_library(gb_supervisor STATIC supervisor/supervisor.cpp)
-target_link_libraries(gb_supervisor PUBLIC gb_wire PRIVATE PkgConfig::Systemd)
-
+add_part(config PUBLIC gb_wire PRIVATE tomlplusplus::tomlplusplus fmt::fmt)
+add_part(supervisor PUBLIC gb_system PRIVATE PkgConfig::Systemd)
+add_part(journal PUBLIC gb_supervisor protobuf::libprotobuf PRIVATE ZLIB::ZLIB)
 compile_schema(journal/journal.proto journal_schema)
-add_library(gb_journal STATIC ${journal_schema} journal/format.cpp journal/journal.cpp)
-target_link_libraries(gb_journal PUBLIC gb_schema PRIVATE ZLIB::ZLIB)
-
-add_library(gb_device STATIC device/backing.cpp device/cuda_memory.cpp device/device.cpp device/pins.cpp)
-target_link_libraries(gb_device PUBLIC gb_async gb_opencl gb_supervisor PRIVATE gb_copy ZLIB::ZLIB ${CMAKE_DL_LIBS})
-
-add_library(gb_buffers STATIC buffers/residency.cpp buffers/store.cpp)
-target_link_libraries(gb_buffers PUBLIC gb_device gb_journal gb_ledger)
-
-add_library(gb_metrics_page STATIC metrics/page.cpp)
-target_link_libraries(gb_metrics_page PUBLIC gb_model gb_schema PRIVATE fmt::fmt)
-
+target_sources(gb_journal PRIVATE ${journal_schema})
+target_include_directories(gb_journal SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR})
+add_part(device PUBLIC gb_async gb_opencl gb_supervisor PRIVATE gb_copy ZLIB::ZLIB ${CMAKE_DL_LIBS})
+add_part(ledger PUBLIC gb_model)
+add_part(core PUBLIC gb_journal gb_ledger fmt::fmt)
+set_target_properties(gb_core PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
+add_part(monitor PUBLIC gb_core gb_device spdlog::spdlog PRIVATE ${CMAKE_DL_LIBS})
+add_part(reports PUBLIC gb_core gb_device gb_schema spdlog::spdlog)
 # On its own, so that no batch of sources has to compile Beast again.
-add_library(gb_metrics_server STATIC metrics/server.cpp)
-target_link_libraries(gb_metrics_server PUBLIC gb_async PRIVATE gb_wire spdlog::spdlog)
+set_source_files_properties(reports/metrics_server.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+add_part(ipc PUBLIC gb_monitor gb_schema)
+add_part(api PUBLIC gb_ipc gb_reports)
 
-add_library(gb_server STATIC
-  server/admission.cpp server/buffer_requests.cpp server/call.cpp server/connection.cpp server/credit.cpp
-  server/credit_requests.cpp server/health.cpp server/holders.cpp server/job_requests.cpp server/jobs.cpp
-  server/listener.cpp server/path_lock.cpp server/peer.cpp server/processes.cpp server/reception.cpp
-  server/recovery.cpp server/refusal_log.cpp server/requests.cpp server/server.cpp server/service.cpp
-  server/session.cpp server/snapshot.cpp server/survey.cpp server/transfer_requests.cpp server/users.cpp)
-target_link_libraries(gb_server PUBLIC gb_buffers gb_config gb_meters gb_schema spdlog::spdlog
-                                PRIVATE gb_metrics_page gb_metrics_server)
-
-add_executable(gpubudgetd main.cpp)
-target_link_libraries(gpubudgetd PRIVATE gb_server CLI11::CLI11)
+add_executable(gpubudgetd main.cpp service.cpp)
+target_link_libraries(gpubudgetd PRIVATE gb_api gb_config CLI11::CLI11)
 install(TARGETS gpubudgetd)

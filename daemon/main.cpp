@@ -8,7 +8,7 @@
 #include <CLI/CLI.hpp>
 
 #include "daemon/config/policy.hpp"
-#include "daemon/server/server.hpp"
+#include "daemon/service.hpp"
 #include "kernels/opencl/discovery.hpp"
 #include "proto/model/error.hpp"
 #include "proto/system/environment.hpp"

@@ -41,7 +41,7 @@ Task<> Wait::sleep(Millis at_most) {
   co_await until_expired(timer_);
 }
 
-Task<> within(asio::io_context& io, Task<> task, Millis timeout) {
+Task<bool> within(asio::io_context& io, Task<> task, Millis timeout) {
   struct Outcome {
     WaitList ended;
     std::optional<std::exception_ptr> error;
@@ -55,6 +55,7 @@ Task<> within(asio::io_context& io, Task<> task, Millis timeout) {
   });
   while (!outcome->error && !wait.is_over()) co_await wait.sleep();
   if (const std::exception_ptr error = outcome->error.value_or(nullptr)) std::rethrow_exception(error);
+  co_return outcome->error.has_value();
 }
 
 Millis Wait::elapsed() const {

@@ -10,6 +10,11 @@
 
 namespace gb {
 
+// The time that the core is told.
+inline Millis steady_now() {
+  return std::chrono::duration_cast<std::chrono::milliseconds>(Clock::now().time_since_epoch()).count();
+}
+
 class Wait;
 
 // It must outlive the waits that joined it.
@@ -17,6 +22,7 @@ class WaitList {
  public:
   void wake_all() const;
   void cancel_all() const;
+  [[nodiscard]] bool empty() const { return waits_.empty(); }
 
  private:
   friend Wait;
@@ -49,6 +55,7 @@ class Wait {
 };
 
 // Waits for a task, but for no longer than this; it then goes on by itself, and what it throws is dropped.
-Task<> within(asio::io_context& io, Task<> task, Millis timeout);
+// False if it has not ended.
+Task<bool> within(asio::io_context& io, Task<> task, Millis timeout);
 
 }  // namespace gb

@@ -12,15 +12,22 @@ void Backing::allocate(const cl::Context& context, std::optional<cuda::Device> c
   } else if (medium == Medium::exported && cuda_device) {
     descriptor = allocation.emplace(*cuda_device, size).export_descriptor();
   }
-  if (descriptor) return import(context);
-  memory = context.allocate(size);
+  if (!descriptor) memory = context.allocate(size);
+  on_device(context);
 }
 
-void Backing::import(const cl::Context& context) {
-  if (medium == Medium::exported)
-    return memory.reset(cl::import_allocation(context.queue(), descriptor, size));
-  mapping = Mapping::shared(descriptor, size);
-  memory.reset(cl::import_host_memory(context.queue(), mapping.bytes()));
+std::span<std::byte> Backing::on_host() {
+  if (mapping.bytes().empty()) mapping = Mapping::shared(descriptor, size);
+  if (medium == Medium::spilled) descriptor = {};  // nobody attaches it there
+  return mapping.bytes();
+}
+
+cl_mem Backing::on_device(const cl::Context& context) {
+  if (!memory) {
+    memory.reset(medium == Medium::exported ? cl::import_allocation(context.queue(), descriptor, size)
+                                            : cl::import_host_memory(context.queue(), on_host()));
+  }
+  return memory.get();
 }
 
 void Backing::commit(const cl::Kernels& kernels, Bytes begin, Bytes end) const {

@@ -10,12 +10,10 @@ namespace gb {
 
 class CudaMemory {
  public:
-  static constexpr Bytes granule = 2 * mib;
-
   // None if there is no such driver, or it cannot export this device's memory.
   static std::optional<cuda::Device> find_device(const DeviceInfo& device);
 
-  // Throws Cause::driver. The size is a multiple of the granule.
+  // Throws Cause::driver. The size is a multiple of 2 MiB.
   CudaMemory(cuda::Device device, Bytes size);
   CudaMemory(const CudaMemory&) = delete;
   CudaMemory& operator=(const CudaMemory&) = delete;

@@ -21,29 +21,30 @@ std::size_t max_pinned_windows(const DeviceInfo& device) {
 
 }  // namespace
 
-Device::Device(asio::io_context& io, Supervisor& supervisor, cl_device_id id, DeviceInfo info)
-    : io_(&io), supervisor_(&supervisor), id_(id), info_(std::move(info)), idle_timer_(io) {
+Device::Device(asio::io_context& io, Supervisor& supervisor, cl_device_id id, DeviceInfo found)
+    : io_(&io), supervisor_(&supervisor), id_(id), idle_timer_(io) {
+  info = std::move(found);
   const bool imports =
       cl::query_text(clGetDeviceInfo, id, CL_DEVICE_EXTENSIONS).find("cl_khr_external_memory_opaque_fd") !=
       std::string::npos;
-  if (imports && info_.vendor_id == nvidia_vendor_id) cuda_device_ = CudaMemory::find_device(info_);
-  if (cuda_device_) shared_medium_ = Medium::exported;
-  if (info_.type == DeviceType::cpu) shared_medium_ = Medium::host_memory;
-  info_.attachable = shared_medium_ != Medium::plain;
+  if (imports && info.vendor_id == nvidia_vendor_id) cuda_device_ = CudaMemory::find_device(info);
+  if (cuda_device_) shared_medium = Medium::exported;
+  if (info.type == DeviceType::cpu) shared_medium = Medium::host_memory;
+  info.attachable = shared_medium != Medium::plain;
 }
 
 // A few milliseconds of work.
 Bytes Device::chunk_bytes() const {
-  return info_.type == DeviceType::cpu ? 16 * mib : gib;
+  return info.type == DeviceType::cpu ? 16 * mib : gib;
 }
 
 Task<> Device::run(std::function<void(Open&)> work) {
-  if (fault_) throw failure();
+  if (fault) throw failure();
   std::exception_ptr thrown;
   bool has_context = false;
   co_await worker_.run([&] {
     try {
-      work(context_ ? *context_ : context_.emplace(id_, max_pinned_windows(info_), pinned_bytes_));
+      work(context_ ? *context_ : context_.emplace(id_, max_pinned_windows(info), pinned_bytes_));
     } catch (const Error&) {
       thrown = std::current_exception();
       cl_bool available = CL_TRUE;
@@ -56,18 +57,13 @@ Task<> Device::run(std::function<void(Open&)> work) {
   if (thrown) std::rethrow_exception(thrown);
 }
 
-Error Device::failure() const {
-  return {Cause::driver, "device " + std::to_string(info_.index) + " (" + info_.name +
-                             ") is out of service: " + fault_.value_or("")};
-}
-
 Task<> Device::open() {
   co_await run([](Open&) {});
   arm_idle_timer();
 }
 
 Task<> Device::drain() {
-  if (!fault_) co_await worker_.run([] {});
+  if (!fault) co_await worker_.run([] {});
   if (host_copies_going_ != 0) co_await host_cleaner_.run([] {});
 }
 
@@ -90,24 +86,16 @@ void Device::arm_idle_timer() {
   });
 }
 
-Task<Device::BackingPtr> Device::in_chunks(BackingPtr backing, Bytes size, Bytes chunk, Check check,
-                                           std::function<void(Open&, Backing&, Bytes, Bytes)> work) {
-  std::exception_ptr failure;
-  try {
-    for (Bytes begin = 0; begin < size; begin += chunk) {
-      check();
-      co_await run([&](Open& context) { work(context, *backing, begin, std::min(size, begin + chunk)); });
-    }
-    co_return backing;
-  } catch (...) {
-    failure = std::current_exception();
+Task<> Device::in_chunks(Bytes size, Bytes chunk, Check check,
+                         std::function<void(Open&, Bytes, Bytes)> work) {
+  for (Bytes begin = 0; begin < size; begin += chunk) {
+    check();
+    if (stopped_) throw Error(Cause::no_daemon, "the daemon is stopping");
+    co_await run([&](Open& open) { work(open, begin, std::min(size, begin + chunk)); });
   }
-  destroy(std::move(backing));
-  co_await drain();
-  std::rethrow_exception(failure);
 }
 
-Device::BackingPtr Device::new_backing(Medium medium, Bytes size, bool is_inherited) {
+std::unique_ptr<Backing> Device::new_backing(Medium medium, Bytes size, bool is_inherited) {
   auto backing = std::make_unique<Backing>();
   backing->medium = medium;
   backing->size = extent(medium, size);
@@ -118,52 +106,57 @@ Device::BackingPtr Device::new_backing(Medium medium, Bytes size, bool is_inheri
   return backing;
 }
 
-Task<Device::BackingPtr> Device::create(Medium medium, Bytes size, Check check) {
-  BackingPtr backing = new_backing(medium, size);
-  size = backing->size;
-  if (medium == Medium::spilled) {
+void Device::create(Medium medium, Bytes size, Storage* contents, Check check, Created done) {
+  const auto storage = std::make_shared<StoragePtr>(new_backing(medium, size, false));
+  spawn(*io_, fill(static_cast<Backing&>(**storage), size, static_cast<Backing*>(contents), std::move(check)),
+        [this, storage, done = std::move(done)](const std::exception_ptr& error) {
+          if (!error) return done(std::move(*storage), nullptr);
+          destroy(std::move(*storage), [done, error] { done(nullptr, error); });
+        });
+}
+
+Task<> Device::fill(Backing& backing, Bytes size, Backing* contents, Check check) {
+  if (backing.medium == Medium::spilled) {
     // By default, Linux gives memory with a descriptor no huge pages, and so it is slower to fill.
-    if (supervisor_->takes_deposits()) backing->descriptor = make_sealed_memory("gpubudget-spill", size);
-    backing->mapping =
-        backing->descriptor ? Mapping::shared(backing->descriptor, size) : Mapping::in_huge_pages(size);
-    madvise(backing->mapping.bytes().data(), size, MADV_HUGEPAGE);
-    co_return backing;
+    if (supervisor_->has_store()) backing.descriptor = make_sealed_memory("gpubudget-spill", size);
+    backing.mapping =
+        backing.descriptor ? Mapping::shared(backing.descriptor, size) : Mapping::in_huge_pages(size);
+    madvise(backing.mapping.bytes().data(), size, MADV_HUGEPAGE);
+  } else {
+    co_await in_chunks(backing.size, chunk_bytes(), check, [&](Open& open, Bytes begin, Bytes end) {
+      if (begin == 0) backing.allocate(open.kernels.context(), cuda_device_);
+      backing.commit(open.kernels, begin, end);
+    });
   }
-  co_return co_await in_chunks(std::move(backing), size, chunk_bytes(), std::move(check),
-                               [this](Open& context, Backing& made, Bytes begin, Bytes end) {
-                                 if (begin == 0) made.allocate(context.kernels.context(), cuda_device_);
-                                 made.commit(context.kernels, begin, end);
-                               });
+  const Fd descriptor_to_store = backing.medium == Medium::spilled ? std::move(backing.descriptor) : Fd();
+  if (contents != nullptr) {
+    co_await in_chunks(
+        size, std::min(chunk_bytes(), window_bytes), check,
+        [&](Open& open, Bytes begin, Bytes end) { open.move(*contents, backing, begin, end); });
+  }
+  const Fd& descriptor = descriptor_to_store ? descriptor_to_store : backing.descriptor;
+  if (descriptor && supervisor_->has_store())
+    co_await worker_.run([&] { backing.store_entry = supervisor_->store(descriptor); });
+  if (backing.store_entry) backing.stored_as = *backing.store_entry;
 }
 
-Task<> Device::deposit(Backing& backing) {
-  if (backing.descriptor && supervisor_->takes_deposits())
-    co_await worker_.run([&] { backing.deposit = supervisor_->deposit(backing.descriptor); });
-  if (backing.medium == Medium::spilled) backing.descriptor = {};  // nobody attaches it there
-}
-
-Task<Device::BackingPtr> Device::inherit(Medium medium, Bytes size, Supervisor::Heirloom heirloom) {
-  if (medium != Medium::spilled && medium != shared_medium_)
-    throw Error(Cause::unsupported, "the device can no longer share memory");
-  BackingPtr backing = new_backing(medium, size, true);
-  backing->deposit = std::move(heirloom.deposit);
-  if (medium == Medium::spilled) {
-    backing->mapping = Mapping::shared(heirloom.descriptor, size);
-    co_return backing;
-  }
-  backing->descriptor = std::move(heirloom.descriptor);
-  co_return co_await in_chunks(
-      std::move(backing), size, size, [] {},
-      [](Open& context, Backing& inherited, Bytes, Bytes) { inherited.import(context.kernels.context()); });
+StoragePtr Device::adopt(Medium medium, Bytes size, const std::string& stored_as) {
+  auto [descriptor, entry] = supervisor_->take_stored(stored_as);
+  if (!descriptor) return nullptr;
+  std::unique_ptr<Backing> backing = new_backing(medium, size, true);
+  backing->stored_as = stored_as;
+  backing->store_entry = std::move(entry);
+  backing->descriptor = std::move(descriptor);
+  return backing;
 }
 
 // Through a pinned window if there is one to be had: the driver's own staging uses a single core.
-void Device::Open::move(const Backing& from, const Backing& to, Bytes begin, Bytes end) {
+void Device::Open::move(Backing& from, Backing& to, Bytes begin, Bytes end) {
   const bool to_host = to.medium == Medium::spilled;
-  const std::span<std::byte> host = (to_host ? to : from).mapping.bytes().subspan(begin, end - begin);
+  const std::span<std::byte> host = (to_host ? to : from).on_host().subspan(begin, end - begin);
   if (!staging) staging = std::make_shared<Mapping>(Mapping::in_huge_pages(window_bytes));
   const cl::Context& context = kernels.context();
-  cl_mem memory = (to_host ? from : to).memory.get();
+  cl_mem memory = (to_host ? from : to).on_device(context);
   if (host.size() < min_pinned_transfer || !pins.pin(staging)) {
     return to_host ? context.read(memory, begin, host) : context.write(memory, begin, host);
   }
@@ -182,15 +175,8 @@ void Device::Open::move(const Backing& from, const Backing& to, Bytes begin, Byt
   }
 }
 
-Task<Device::BackingPtr> Device::copy_to(Medium medium, const Backing& from, Bytes size, Check check) {
-  BackingPtr to = co_await create(medium, size, check);
-  co_return co_await in_chunks(std::move(to), size, std::min(chunk_bytes(), window_bytes), std::move(check),
-                               [&from](Open& context, Backing& copy, Bytes begin, Bytes end) {
-                                 context.move(from, copy, begin, end);
-                               });
-}
-
-void Device::destroy(BackingPtr backing, std::function<void()> then) {
+void Device::destroy(StoragePtr storage, std::function<void()> then) {
+  std::unique_ptr<Backing> backing(static_cast<Backing*>(storage.release()));
   const bool on_host = backing->medium == Medium::spilled;
   if (on_host) ++host_copies_going_;
   auto conclude = [this, on_host, cost = cost_of(*backing), was_inherited = backing->is_inherited,
@@ -209,23 +195,25 @@ void Device::destroy(BackingPtr backing, std::function<void()> then) {
       });
 }
 
-Task<> Device::transfer(const Backing& backing, Bytes offset, bool write, const WindowRef& window,
+Task<> Device::transfer(Storage& storage, Bytes offset, bool write, const WindowRef& window,
                         std::span<std::byte> bytes) {
+  auto& backing = static_cast<Backing&>(storage);
   if (backing.medium == Medium::spilled) {
-    const std::span<std::byte> stored = backing.mapping.bytes().subspan(offset, bytes.size());
-    co_return co_await worker_.run(
-        [&] { copy_in_parallel(write ? bytes : stored, (write ? stored : bytes).data()); });
+    co_return co_await worker_.run([&] {
+      const std::span<std::byte> stored = backing.on_host().subspan(offset, bytes.size());
+      copy_in_parallel(write ? bytes : stored, (write ? stored : bytes).data());
+    });
   }
   // The worker goes on to start the next piece, so that the bus is never idle between two.
   cl::Event moved;
   co_await run([&](Open& open) {
     const cl::Context& context = open.kernels.context();
     if (open.pins.use(window)) {
-      moved = context.start_transfer(backing.memory.get(), offset, write, bytes);
+      moved = context.start_transfer(backing.on_device(context), offset, write, bytes);
     } else if (write) {
-      context.write(backing.memory.get(), offset, bytes);
+      context.write(backing.on_device(context), offset, bytes);
     } else {
-      context.read(backing.memory.get(), offset, bytes);
+      context.read(backing.on_device(context), offset, bytes);
     }
   });
   if (moved) co_await transfer_watcher_.run([&] { cl::wait_for(std::exchange(moved, {})); });
@@ -241,7 +229,8 @@ void Device::forget(const WindowRef& window) {
   });
 }
 
-Task<std::uint32_t> Device::checksum(const Backing& backing, Bytes size, Check check) {
+Task<std::uint32_t> Device::checksum(Storage& storage, Bytes size, Check check) {
+  auto& backing = static_cast<Backing&>(storage);
   const bool on_host = backing.medium == Medium::spilled;
   const Bytes chunk = on_host ? 16 * mib : chunk_bytes();
   std::uint32_t crc = 0;
@@ -249,12 +238,14 @@ Task<std::uint32_t> Device::checksum(const Backing& backing, Bytes size, Check c
     check();
     const Bytes end = std::min(size, begin + chunk);
     if (on_host) {
-      const auto* bytes = reinterpret_cast<const Bytef*>(backing.mapping.bytes().data());
-      co_await worker_.run(
-          [&] { crc = static_cast<std::uint32_t>(crc32_z(crc, bytes + begin, end - begin)); });
+      co_await worker_.run([&] {
+        const auto* bytes = reinterpret_cast<const Bytef*>(backing.on_host().data());
+        crc = static_cast<std::uint32_t>(crc32_z(crc, bytes + begin, end - begin));
+      });
     } else {
-      co_await run(
-          [&](Open& context) { crc = context.kernels.checksum(backing.memory.get(), begin, end, crc); });
+      co_await run([&](Open& open) {
+        crc = open.kernels.checksum(backing.on_device(open.kernels.context()), begin, end, crc);
+      });
     }
   }
   co_return crc;

@@ -16,15 +16,26 @@ constexpr std::size_t max_file_bytes = std::size_t{1} << 30U;
 
 using Key = std::uint64_t;
 using Records = std::map<Key, Record>;
+using Amounts = google::protobuf::RepeatedPtrField<Amount>;
 
-inline void set(Amount& amount, std::uint32_t device, std::uint64_t bytes) {
+inline void add(Amounts& amounts, std::uint32_t device, std::uint64_t bytes) {
+  Amount& amount = *amounts.Add();
   amount.set_device(device);
   amount.set_bytes(bytes);
 }
 
-void append_batch(const Batch& batch, std::string& file);
+// A batch is built in place: room for the header, then the changes, and then the header is filled in.
+constexpr std::size_t header_bytes = 12;
+// Without a record, the key is erased.
+void add_change(std::string& batch, Key key, const std::string* record);
+void seal_batch(std::string& batch, bool is_continued = false);
+
+struct Contents {
+  Records records;
+  bool is_cut_short = false;  // its end is missing, and with it perhaps grants that still stand
+};
 
 // Leaves out a last batch that is incomplete. Throws Cause::invalid for anything else that is wrong.
-Records replay(std::string_view file);
+Contents replay(std::string_view file);
 
 }  // namespace gb::journal

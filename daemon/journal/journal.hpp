@@ -1,82 +1,86 @@
 // A map of records that outlives the daemon. An entry lives inside the thing that it describes, as a charge
-// does. Changes gather until a commit, which is one write; there is no fsync, since nothing that is recorded
-// here outlives the kernel either.
+// does, so destroying the thing erases its record. Changes gather until a commit, which appends them as one
+// batch. Once the file is mostly history, it is compacted: replaced by one that has only the live records.
 #pragma once
 
 #include <functional>
 #include <optional>
-#include <unordered_map>
+#include <utility>
 
 #include "daemon/journal/format.hpp"
-#include "proto/system/handles.hpp"
 
 namespace gb {
 
-class Journal {
+// Where a journal's bytes go. Both calls throw Error.
+class JournalFile {
  public:
-  // Destroying it erases the record.
+  virtual ~JournalFile() = default;
+
+  // After a failure, part of the bytes may be there.
+  virtual void append(std::string_view bytes) = 0;
+  // All or nothing.
+  virtual void replace(std::string_view bytes) = 0;
+};
+
+class Journal {
+  using Encoded = std::map<journal::Key, std::string>;
+
+ public:
   class Entry {
    public:
     Entry() = default;
-    Entry(Entry&& other) noexcept : journal_(std::exchange(other.journal_, nullptr)), key_(other.key_) {}
+    Entry(Entry&& other) noexcept
+        : journal_(std::exchange(other.journal_, nullptr)), record_(other.record_) {}
     Entry& operator=(Entry other) noexcept {
       std::swap(journal_, other.journal_);
-      std::swap(key_, other.key_);
+      std::swap(record_, other.record_);
       return *this;
     }
     ~Entry();
 
     explicit operator bool() const { return journal_ != nullptr; }
-    [[nodiscard]] journal::Key key() const { return key_; }
+    [[nodiscard]] journal::Key key() const { return journal_ != nullptr ? record_->first : 0; }
 
    private:
     friend Journal;
     Journal* journal_ = nullptr;
-    journal::Key key_ = 0;
+    Encoded::iterator record_;
   };
 
-  // The file is at most this much larger than twice its records.
-  static constexpr std::size_t slack_bytes = std::size_t{1} << 20U;
+  // The file is at most this much larger than twice its live records.
+  static constexpr std::size_t usual_slack_bytes = std::size_t{1} << 20U;
 
-  // Empty if there is no such file. Throws Cause::bad_config if there is one that cannot be believed.
-  static journal::Records read(const std::string& path);
-
-  // `wake` says that there is something to commit. It may be called from any destructor, so it must only
-  // take note.
+  // `wake` says that there is something to commit. Any destructor may call it, so it must only take note.
   explicit Journal(std::function<void()> wake = [] {}) : wake_(std::move(wake)) {}
   Journal(const Journal&) = delete;
   Journal& operator=(const Journal&) = delete;
   ~Journal() = default;
 
-  // Nothing is written before this, and the next commit replaces whatever is there.
-  void open(std::string path);
-  // Nothing is written after this, so that the daemon's own ending erases nothing. An empty journal is
-  // removed.
-  void close();
+  // The next commit replaces whatever the file holds. With no file, commits succeed and write nothing.
+  void write_to(JournalFile* file, std::size_t slack_bytes = usual_slack_bytes);
 
   void put(Entry& entry, const journal::Record& record);
-  // False if it failed. The file is then as the last commit left it, and the next one starts a new file.
+  // False if it failed. The file then reads as the last commit left it, and the next one replaces it.
   bool try_commit();
-  // A grant stands only once it is committed. Otherwise this has it undone, and throws the fault.
-  void commit_or(const std::function<void()>& undo);
-
+  // The same, except that while there is a fault it does not try: that would rewrite the whole file.
+  void flush() {
+    if (!fault_) try_commit();
+  }
   [[nodiscard]] const std::optional<std::string>& fault() const { return fault_; }
-  [[nodiscard]] std::size_t size() const { return records_.size(); }
 
  private:
   void note(journal::Key key, const std::string* record);
-  void append();
-  void rewrite();
+  void compact();
 
   std::function<void()> wake_;
-  std::string path_;
-  Fd file_;  // none if it must be rewritten
-  std::unordered_map<journal::Key, std::string> records_;
+  JournalFile* file_ = nullptr;
+  bool can_append_ = false;
+  Encoded records_;
   journal::Key next_key_ = 1;
-  journal::Batch pending_;
-  std::string encoded_;
+  std::string pending_;  // a batch
   std::size_t file_bytes_ = 0;
   std::size_t record_bytes_ = 0;
+  std::size_t slack_bytes_ = 0;
   std::optional<std::string> fault_;
 };
 

@@ -1,6 +1,11 @@
-// Processes, jobs, users, groups and the machine are all parties, with one account on each device.
-// An account has a floor and a ceiling, and weighs max(floor, what is charged below it) on those above:
+// A party is whatever can be charged: a process, a job, a user, a group or the machine. Parties form a tree,
+// like cgroups, and each has one account on each device:
+//
 //   process -> job -> [outer jobs] -> user -> machine,  and from the outermost job also -> its groups.
+//
+// An account has a floor (a reservation or a guarantee) and a ceiling (a limit). What it counts for in the
+// account above it is its weight: the floor or what is charged, whichever is more. So a job that reserved
+// 10 GiB and uses 4 weighs 10 on its user, and can allocate 6 more without anybody else being asked.
 #pragma once
 
 #include <algorithm>
@@ -14,7 +19,7 @@
 
 namespace gb {
 
-// Orders everything that was ever asked. It is all that the ledger knows of time.
+// A request's place in the order of service: lower goes first. The ledger knows nothing else of time.
 using Ticket = std::uint64_t;
 
 struct Account {
@@ -22,11 +27,11 @@ struct Account {
   Bytes max_reserve = unlimited;  // a ceiling on `promised`
   Bytes floor = 0;
   Bytes charged = 0;   // its own charges, and the weights of the accounts below
-  Bytes promised = 0;  // the floors below
+  Bytes promised = 0;  // the floors of the accounts below
   Bytes used = 0;      // the part of `charged` that is live allocations
-  Bytes peak = 0;
+  Bytes peak = 0;      // of `used`
   Bytes overhead = 0;  // what it has of the device outside the budget: contexts, open or to come
-  Ticket since = 0;    // the request with which it began to weigh anything
+  Ticket since = 0;    // the request with which its weight last rose from 0
 
   [[nodiscard]] Bytes weight() const { return std::max(floor, charged); }
   [[nodiscard]] Bytes promise() const { return std::max(floor, promised); }
@@ -37,7 +42,7 @@ struct Account {
 enum class Scope : std::uint8_t { process, job, user, group, machine };
 
 struct Party;
-// Charges and the parties below keep a party alive.
+// A party lives as long as its charges and the parties below it.
 using PartyRef = std::shared_ptr<Party>;
 
 struct Party {
@@ -54,19 +59,20 @@ struct Party {
   [[nodiscard]] bool is_outermost_job() const { return scope == Scope::job && parent->scope == Scope::user; }
 };
 
-// Where on an account an amount stands.
+// Which of an account's figures an amount is added to.
 enum class Column : std::uint8_t { charged, floor };
 
-// Follows an amount from `start` upward, and calls visit(party, before, after) for each account on the
-// way until it returns false. Checking, charging, refunding and forecasting are all this one walk.
-// `accounts` maps a party to its account. A refund is an amount that has been negated modulo 2^64.
-template <class Accounts, class Visit>
-void trace(Accounts&& accounts, Party& start, Column column, Bytes amount, Visit&& visit) {
+// Works out what adding an amount to `start` would do to each account above it, and calls
+// visit(party, before, after) for each until that returns false. It changes nothing itself: checking,
+// charging, refunding and forecasting are this one walk with different visitors.
+// `account_of` gives a party's account, real or hypothetical. A refund is an amount negated modulo 2^64.
+template <class AccountOf, class Visit>
+void propagate(AccountOf&& account_of, Party& start, Column column, Bytes amount, Visit&& visit) {
   Bytes floor = column == Column::floor ? amount : 0;
   Bytes charged = amount - floor;
   Bytes promised = 0;
   for (Party* party = &start; party != nullptr; party = party->parent.get()) {
-    Account& before = accounts(*party);
+    auto&& before = account_of(*party);
     Account after = before;
     after.floor += std::exchange(floor, 0);
     after.charged += charged;
@@ -75,7 +81,7 @@ void trace(Accounts&& accounts, Party& start, Column column, Bytes amount, Visit
     promised = after.promise() - before.promise();
     if (!visit(*party, before, after)) return;
     for (const PartyRef& group : party->groups) {
-      Account& group_before = accounts(*group);
+      auto&& group_before = account_of(*group);
       Account group_after = group_before;
       group_after.charged += charged;
       if (!visit(*group, group_before, group_after)) return;

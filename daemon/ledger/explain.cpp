@@ -23,11 +23,11 @@ struct Part {
   bool reserved;
 };
 
-std::vector<Part> parts_of(const Books& books, const Obstacle& obstacle) {
+std::vector<Part> parts_of(const AccountTree& tree, const Obstacle& obstacle) {
   std::vector<Part> parts;
-  for (const Party* party : books.parties()) {
+  for (const Party* party : tree.parties()) {
     if (party->scope > Scope::user || !weighs_on(*party, *obstacle.party)) continue;
-    const Account& account = party->accounts[obstacle.option.device];
+    const Account& account = party->accounts[obstacle.placement.device];
     if (party->scope == Scope::process && account.charged != 0)
       parts.push_back({party, account.charged, false});
     if (party != obstacle.party && account.slack() != 0) parts.push_back({party, account.slack(), true});
@@ -35,15 +35,18 @@ std::vector<Part> parts_of(const Books& books, const Obstacle& obstacle) {
   return parts;
 }
 
-void list_holders(const Books& books, const Obstacle& obstacle, Refusal& refusal) {
-  const Card& card = books.card(refusal.device);
+void list_holders(const AccountTree& tree, const Obstacle& obstacle, Refusal& refusal) {
+  const Capacity& capacity = tree.capacity(refusal.device);
   if (obstacle.limit == Limit::memory) {
-    const Bytes contexts = card.set_aside + obstacle.option.context_bytes;
-    if (card.unmanaged != 0) refusal.holders.push_back({.name = "unmanaged use", .bytes = card.unmanaged});
+    const Bytes contexts = capacity.set_aside + obstacle.placement.context_bytes;
+    refusal.holders = capacity.strangers;
+    Bytes unnamed = capacity.unmanaged;
+    for (const Share& stranger : capacity.strangers) unnamed -= stranger.bytes;
+    if (unnamed != 0) refusal.holders.push_back({.name = "unmanaged use", .bytes = unnamed});
     if (contexts != 0)
       refusal.holders.push_back({.name = "contexts to come", .bytes = contexts, .reserved = true});
   }
-  std::vector<Part> parts = parts_of(books, obstacle);
+  std::vector<Part> parts = parts_of(tree, obstacle);
   const std::size_t listed = std::min(parts.size(), max_listed_holders - refusal.holders.size());
   std::ranges::partial_sort(parts, parts.begin() + static_cast<std::ptrdiff_t>(listed), std::greater{},
                             &Part::bytes);
@@ -56,31 +59,32 @@ void list_holders(const Books& books, const Obstacle& obstacle, Refusal& refusal
 
 }  // namespace
 
-Refusal explain(const Books& books, const Ask& ask, const Obstacle& obstacle, Bytes available) {
-  const DeviceIndex device = obstacle.option.device;
-  const Card& card = books.card(device);
+Refusal explain(const AccountTree& tree, const Demand& demand, const Obstacle& obstacle, Bytes available) {
+  const DeviceIndex device = obstacle.placement.device;
+  const Capacity& capacity = tree.capacity(device);
   const Party& owner = *obstacle.party;
   const Account& account = owner.accounts[device];
-  Refusal refusal{.reason = obstacle.reason,
-                  .limit = obstacle.limit,
-                  .owner = owner.scope == Scope::job ? std::to_string(owner.id) : owner.name,
-                  .device = device,
-                  .device_name = card.info.name,
-                  .reservation = ask.purpose == Purpose::reservation,
-                  .wanted_bytes = std::max(obstacle.option.size, ask.cost(obstacle.option, card)),
-                  .limit_bytes = account.ceiling,
-                  .available_bytes = available};
+  Refusal refusal{
+      .reason = obstacle.reason,
+      .limit = obstacle.limit,
+      .owner = owner.scope == Scope::job ? std::to_string(owner.id) : owner.name,
+      .device = device,
+      .device_name = capacity.info.name,
+      .reservation = demand.purpose == Purpose::reservation,
+      .wanted_bytes = std::max(obstacle.placement.size, demand.cost(obstacle.placement, capacity)),
+      .limit_bytes = account.ceiling,
+      .available_bytes = available};
   if (obstacle.limit == Limit::memory) {
-    refusal.limit_bytes = card.usable;
-    refusal.available_bytes = saturating_sub(available, obstacle.option.context_bytes);
+    refusal.limit_bytes = capacity.usable;
+    refusal.available_bytes = saturating_sub(available, obstacle.placement.context_bytes);
   } else if (obstacle.limit == Limit::max_reserve) {
     refusal.limit_bytes = account.max_reserve;
     refusal.available_bytes = std::min(available, saturating_sub(account.max_reserve, account.promised));
   } else if (obstacle.limit == Limit::max_alloc) {
-    refusal.limit_bytes = card.info.max_alloc_bytes;
+    refusal.limit_bytes = capacity.info.max_alloc_bytes;
     return refusal;
   }
-  list_holders(books, obstacle, refusal);
+  list_holders(tree, obstacle, refusal);
   return refusal;
 }
 

@@ -2,51 +2,73 @@
 
 namespace gb {
 
-auto Forecast::on(DeviceIndex device) {
-  return [this, device](const Party& party) -> Account& {
-    const Account& real = party.accounts[device];
-    const Account emptied{.ceiling = real.ceiling,
-                          .max_reserve = real.max_reserve,
-                          .floor = party.scope == Scope::user ? real.floor : 0,
-                          .charged = party.scope == Scope::machine ? books_->card(device).guaranteed : 0};
-    return accounts_.try_emplace({&party, device}, emptied).first->second;
+bool Forecast::holds_anything(const Party& asker) {
+  const auto holds = [&](const Account& account) {
+    return account.floor != 0 || account.overhead != 0 ||
+           (asker.scope == Scope::process && account.charged != 0);
   };
+  return asker.scope <= Scope::job &&
+         (std::ranges::any_of(asker.accounts, holds) || holds_anything(*asker.parent));
 }
 
-bool Forecast::keep_holdings(Party& party) {
-  bool holds = false;
-  for (Party* above = &party; above->scope <= Scope::job; above = above->parent.get()) {
-    const bool first_time = kept_.insert(above).second;
-    for (const DeviceIndex device : books_->devices()) {
-      const auto keep = [&](Column column, Bytes bytes) {
-        holds = holds || bytes != 0;
-        if (bytes == 0 || !first_time) return;
-        trace(on(device), *above, column, bytes, [](Party&, Account& account, const Account& after) {
-          account = after;
-          return true;
-        });
-      };
-      keep(Column::floor, above->accounts[device].floor);
-      if (above->scope == Scope::process) keep(Column::charged, above->accounts[device].charged);
-      holds = holds || above->accounts[device].overhead != 0;
-      if (first_time) overheads_[device] += above->accounts[device].overhead;
+Account Forecast::account_of(const Party& party, DeviceIndex device) const {
+  const Account& real = party.accounts[device];
+  Account account{.floor = party.scope == Scope::user ? real.floor : 0,
+                  .charged = party.scope == Scope::machine ? tree_->capacity(device).guaranteed : 0};
+  if (const auto changed = accounts_.find({&party, device}); changed != accounts_.end())
+    account = changed->second;
+  account.ceiling = real.ceiling;
+  account.max_reserve = real.max_reserve;
+  return account;
+}
+
+bool Forecast::update(Party& party, DeviceIndex device) {
+  const Account before = account_of(party, device);
+  Account wanted = frozen_.contains(&party) ? party.accounts[device] : Account{};
+  if (party.scope != Scope::process) wanted.charged = before.charged;
+  const auto add = [&](Column column, Bytes amount, Bytes overhead) {
+    if (amount == 0 && overhead == 0) return;
+    propagate([&](const Party& above) { return account_of(above, device); }, party, column, amount,
+              [&](const Party& above, const Account&, Account after) {
+                if (&above == &party || above.scope == Scope::machine) after.overhead += overhead;
+                accounts_[{&above, device}] = after;
+                return true;
+              });
+  };
+  add(Column::floor, wanted.floor - before.floor, 0);
+  add(Column::charged, wanted.charged - before.charged, wanted.overhead - before.overhead);
+  return wanted.floor > before.floor || wanted.charged > before.charged || wanted.overhead > before.overhead;
+}
+
+void Forecast::freeze(Party& asker) {
+  for (Party* above = &asker; above->scope <= Scope::job; above = above->parent.get()) {
+    if (frozen_[above]++ != 0) continue;
+    for (const DeviceIndex device : tree_->devices()) update(*above, device);
+  }
+}
+
+void Forecast::thaw(Party& asker) {
+  for (Party* above = &asker; above->scope <= Scope::job; above = above->parent.get()) {
+    if (--frozen_.at(above) != 0) continue;
+    frozen_.erase(above);
+    for (const DeviceIndex device : tree_->devices()) {
+      update(*above, device);
+      accounts_.erase({above, device});
     }
   }
-  return holds;
 }
 
-std::optional<Obstacle> Forecast::obstacle(const Ask& ask, const Option& option) {
-  const Card& real = books_->card(option.device);
-  const Card emptied{.info = {.cost_rule = real.info.cost_rule},
-                     .usable = real.usable,
-                     .unmanaged = real.permanent + overheads_[option.device]};
-  return find_obstacle(on(option.device), emptied, ask, option, ignoring_queues);
+std::optional<Obstacle> Forecast::obstacle(const Demand& demand, const Placement& placement) const {
+  const DeviceIndex device = placement.device;
+  const Capacity& real = tree_->capacity(device);
+  const Bytes contexts = real.permanent + account_of(tree_->machine(), device).overhead;
+  return find_obstacle([&](const Party& party) { return account_of(party, device); },
+                       saturating_sub(real.usable, contexts), demand, placement, demand.cost(placement, real),
+                       ignoring_queues);
 }
 
-bool Forecast::fits(const Ask& ask) {
-  const auto is_clear = [&](const Option& option) { return !obstacle(ask, option); };
-  return ask.on_each ? std::ranges::all_of(ask.options, is_clear)
-                     : std::ranges::any_of(ask.options, is_clear);
+bool Forecast::fits(const Demand& demand) const {
+  return demand.is_met([&](const Placement& placement) { return !obstacle(demand, placement); });
 }
 
 }  // namespace gb

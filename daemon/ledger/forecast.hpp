@@ -1,32 +1,39 @@
-// The books as they would stand once everyone who can give memory back has done so. Empty but for the
-// guarantees, they tell what can never fit; with what waiting processes hold, they tell a deadlock.
+// The accounts as they would stand once everybody who can give memory back has done so.
+//
+// A new forecast holds nothing but the guarantees, so a demand that does not fit in it can never fit.
+// Freezing a waiting party adds what that party cannot give back while it waits. A demand that does not fit
+// then depends on one of the frozen parties being served first.
 #pragma once
 
 #include <map>
-#include <set>
 
-#include "daemon/ledger/ask.hpp"
+#include "daemon/ledger/demand.hpp"
 
 namespace gb {
 
 class Forecast {
  public:
-  explicit Forecast(const Books& books) : books_(&books) {}
+  explicit Forecast(const AccountTree& tree) : tree_(&tree) {}
 
-  // What a party cannot give back while it waits: its own charges and context, and the reservations of the
-  // jobs that it keeps from ending. False if that is nothing.
-  bool keep_holdings(Party& party);
+  // What freezing takes in is the party's own charges and context, and the reservations of the jobs that it
+  // keeps from ending. This says whether there are any.
+  static bool holds_anything(const Party& asker);
+  void freeze(Party& asker);
+  void thaw(Party& asker);
+  // Follows a change to the real account of a party, which may or may not be frozen. True if more is frozen
+  // now.
+  bool follow(Party& party, DeviceIndex device) { return frozen_.contains(&party) && update(party, device); }
 
-  [[nodiscard]] std::optional<Obstacle> obstacle(const Ask& ask, const Option& option);
-  [[nodiscard]] bool fits(const Ask& ask);
+  [[nodiscard]] std::optional<Obstacle> obstacle(const Demand& demand, const Placement& placement) const;
+  [[nodiscard]] bool fits(const Demand& demand) const;
 
  private:
-  auto on(DeviceIndex device);
+  [[nodiscard]] Account account_of(const Party& party, DeviceIndex device) const;
+  bool update(Party& party, DeviceIndex device);
 
-  const Books* books_;
+  const AccountTree* tree_;
   std::map<std::pair<const Party*, DeviceIndex>, Account> accounts_;
-  std::set<const Party*> kept_;
-  std::map<DeviceIndex, Bytes> overheads_;
+  std::map<const Party*, std::size_t> frozen_;  // with the number of frozen askers at or below each
 };
 
 }  // namespace gb

@@ -1,82 +1,101 @@
 // The ledger's answers to the requests that wait.
+//
+// A queue is served in order, and nobody passes its head, with three exceptions. Each is for a job that holds
+// memory, because such a job has to finish before it gives any back:
+//
+// 1. A job that held memory before the head arrived may grow past it (must_yield). Otherwise the head would
+//    wait for that job's memory while the job waited behind the head.
+// 2. Any holder that fits may pass a head which cannot be served before the waiting holders have been
+//    (pass_stuck_head), for the same reason.
+// 3. Holders that wait for each other's memory are in a deadlock, and one is refused (break_deadlock).
 #include "daemon/ledger/ledger.hpp"
 
 namespace gb {
 namespace {
 
-// Quotas that lie side by side, such as two groups' or a user's on two devices, could each fill up while a
-// waiter stood at the other, for ever. So it keeps the places that it has, except at limits which are wider
-// than any quota that is in its way now.
-void keep_places(std::span<const Gate> before, std::vector<Gate>& gates) {
+// Quotas that lie side by side, such as two groups' or a user's on two devices, could take turns at being
+// full. A waiter that moved from one's queue to the other's would find others let in meanwhile, for ever. So
+// it also stays in the queues that it was in, except those of limits wider than any quota now in its way:
+// there it would hold up people who have nothing to do with that quota.
+void keep_places(std::span<const QueueKey> before, std::vector<QueueKey>& queues) {
   Scope widest = Scope::process;
-  for (const Gate& gate : gates) {
-    if (gate.party->scope != Scope::machine) widest = std::max(widest, gate.party->scope);
+  for (const QueueKey& key : queues) {
+    if (key.party->scope != Scope::machine) widest = std::max(widest, key.party->scope);
   }
-  for (const Gate& gate : before) {
-    if (gate.party->scope <= widest && std::ranges::find(gates, gate) == gates.end()) gates.push_back(gate);
+  for (const QueueKey& key : before) {
+    if (key.party->scope <= widest && std::ranges::find(queues, key) == queues.end()) queues.push_back(key);
   }
 }
 
 }  // namespace
 
-Verdict<Ticket> Ledger::enqueue(Ask ask) {
-  if (const auto obstacle = drop_hopeless(ask))
-    return refusal(ask, *obstacle, Reason::never_fits, next_ticket_);
+Verdict<Ticket> Ledger::enqueue(Demand demand) {
+  if (const auto obstacle = drop_impossible(demand))
+    return refusal(demand, *obstacle, Reason::never_fits, next_ticket_);
   const Ticket ticket = next_ticket_++;
-  Assessment assessment = assess(ask, ticket);
-  queues_.add(ticket, std::move(ask));
-  queues_.file(ticket, assessment.obstacle, std::move(assessment.gates));
-  unsettle();
+  Assessment assessment = assess(demand, ticket);
+  queues_.add(ticket, std::move(demand));
+  queues_.move(ticket, assessment.obstacle, std::move(assessment.queues));
+  holders_.add(ticket);
+  note_work();
   return ticket;
 }
 
 Refusal Ledger::why_waiting(Ticket ticket) const {
   const Waiter& waiter = queues_.waiters().at(ticket);
-  return refusal(waiter.ask, waiter.obstacle, waiter.obstacle.reason, ticket);
+  return refusal(waiter.demand, waiter.obstacle, waiter.obstacle.reason, ticket);
+}
+
+Waiter Ledger::remove(Ticket ticket) {
+  holders_.remove(ticket);
+  return queues_.remove(ticket);
 }
 
 void Ledger::withdraw(Ticket ticket) {
-  queues_.remove(ticket);
-  unsettle();
+  remove(ticket);
+  note_work();
 }
 
 void Ledger::review() {
   review_due_ = true;
-  unsettle();
+  note_work();
 }
 
-std::vector<Decision> Ledger::settle() {
+std::vector<Decision> Ledger::serve_waiters() {
   std::vector<Decision> decisions;
-  unsettled_ = true;  // what changes from here on is seen by the loop, and needs no waking
+  has_work_ = true;  // the loop sees what changes from here on, so nobody need be woken for it
   if (std::exchange(review_due_, false)) review_all(decisions);
   do {
     while (const auto ticket = queues_.next_due()) serve(*ticket, decisions);
   } while (serve_holders(decisions));
-  unsettled_ = false;
+  has_work_ = false;
   return decisions;
 }
 
 bool Ledger::serve(Ticket ticket, std::vector<Decision>& decisions) {
   const Waiter& waiter = queues_.waiters().at(ticket);
-  Assessment assessment = assess(waiter.ask, ticket);
+  Assessment assessment = assess(waiter.demand, ticket);
   if (assessment.chosen.empty()) {
-    keep_places(waiter.gates, assessment.gates);
-    queues_.file(ticket, assessment.obstacle, std::move(assessment.gates));
+    keep_places(waiter.queues, assessment.queues);
+    queues_.move(ticket, assessment.obstacle, std::move(assessment.queues));
+    holders_.reindex(ticket);
     return false;
   }
-  decisions.push_back({ticket, grant(queues_.remove(ticket).ask, assessment.chosen, ticket)});
+  decisions.push_back({ticket, grant(remove(ticket).demand, assessment.chosen, ticket)});
   return true;
 }
 
 void Ledger::review_all(std::vector<Decision>& decisions) {
+  holders_ = WaitingHolders(tree_, queues_);
   std::vector<Ticket> tickets;
   for (const auto& [ticket, waiter] : queues_.waiters()) tickets.push_back(ticket);
   for (const Ticket ticket : tickets) {
-    Ask ask = queues_.remove(ticket).ask;
-    if (const auto obstacle = drop_hopeless(ask)) {
-      decisions.push_back({ticket, refusal(ask, *obstacle, Reason::never_fits, ticket)});
+    Demand demand = queues_.remove(ticket).demand;
+    if (const auto obstacle = drop_impossible(demand)) {
+      decisions.push_back({ticket, refusal(demand, *obstacle, Reason::never_fits, ticket)});
     } else {
-      queues_.add(ticket, std::move(ask));
+      queues_.add(ticket, std::move(demand));
+      holders_.add(ticket);
       serve(ticket, decisions);
     }
   }
@@ -84,64 +103,71 @@ void Ledger::review_all(std::vector<Decision>& decisions) {
 
 // True if something changed, so that the heads must be looked at again first.
 bool Ledger::serve_holders(std::vector<Decision>& decisions) {
-  const std::vector<Ticket> holding = queues_.holding_waiters();
-  for (const Ticket ticket : holding) {
-    if (serve(ticket, decisions) || queues_.any_due()) return true;
+  const std::vector<Ticket> holders = holders_.that_may_fit(
+      [this](const Party& party, DeviceIndex device) { return available(party, device, out_of_turn); });
+  bool has_granted = false;
+  for (const Ticket ticket : holders) {
+    has_granted = serve(ticket, decisions) || has_granted;
+    if (queues_.any_due()) return true;
   }
-  return !holding.empty() && (unblock_head(holding, decisions) || break_deadlock(holding, decisions));
+  return has_granted || pass_stuck_head(holders, decisions) || break_deadlock(decisions);
 }
 
-// A holder that would fit need not stay behind a head which cannot go before the waiting holders have.
-bool Ledger::unblock_head(std::span<const Ticket> holding, std::vector<Decision>& decisions) {
-  std::optional<Forecast> forecast;
-  for (const Ticket ticket : holding) {
+bool Ledger::pass_stuck_head(std::span<const Ticket> holders, std::vector<Decision>& decisions) {
+  for (const Ticket ticket : holders) {
     const Waiter& waiter = queues_.waiters().at(ticket);
-    const Assessment out_of_turn = assess(waiter.ask, 0);
-    if (out_of_turn.chosen.empty() || !Forecast(books_).keep_holdings(*waiter.ask.party)) continue;
-    if (!forecast) {
-      forecast.emplace(books_);
-      for (const Ticket other : holding) forecast->keep_holdings(*queues_.waiters().at(other).ask.party);
-    }
-    const auto has_stuck_head = [&](const Gate& gate) {
-      return is_stuck(queues_.head(gate).value_or(ticket), *forecast);
+    const Assessment passing = assess(waiter.demand, out_of_turn);
+    if (passing.chosen.empty() || !Forecast::holds_anything(*waiter.demand.party)) continue;
+    const auto has_stuck_head = [&](const QueueKey& key) {
+      return is_stuck(queues_.head(key).value_or(ticket));
     };
-    if (std::ranges::any_of(waiter.gates, has_stuck_head)) {
-      decisions.push_back({ticket, grant(queues_.remove(ticket).ask, out_of_turn.chosen, ticket)});
+    if (std::ranges::any_of(waiter.queues, has_stuck_head)) {
+      decisions.push_back({ticket, grant(remove(ticket).demand, passing.chosen, ticket)});
       return true;
     }
   }
   return false;
 }
 
-// A head is also stuck if it stands behind one that is, in another of its queues.
-bool Ledger::is_stuck(Ticket head, Forecast& forecast) const {
+// A head is stuck if it needs memory that waiters hold, or if in another of its queues it is behind one that
+// is stuck.
+bool Ledger::is_stuck(Ticket head) const {
   std::set<Ticket> heads{head};
   while (!heads.empty()) {
     const Ticket latest = heads.extract(std::prev(heads.end())).value();
     const Waiter& waiter = queues_.waiters().at(latest);
-    if (!forecast.fits(waiter.ask)) return true;
-    for (const Gate& gate : waiter.gates) {
-      if (const auto earlier = queues_.head(gate); earlier && *earlier < latest) heads.insert(*earlier);
+    if (!holders_.frozen().fits(waiter.demand)) return true;
+    for (const QueueKey& key : waiter.queues) {
+      if (const auto earlier = queues_.head(key); earlier && *earlier < latest) heads.insert(*earlier);
     }
   }
   return false;
 }
 
-// Suppose that everyone who is not waiting finishes, and then every waiter for whom that makes room, and
-// so on. Holders that are still left wait for each other, and the one that began last gives way.
-bool Ledger::break_deadlock(std::vector<Ticket> stuck, std::vector<Decision>& decisions) {
-  const auto ask_of = [&](Ticket ticket) -> const Ask& { return queues_.waiters().at(ticket).ask; };
-  while (true) {
-    Forecast forecast(books_);
-    std::erase_if(stuck, [&](Ticket ticket) { return !forecast.keep_holdings(*ask_of(ticket).party); });
-    if (std::erase_if(stuck, [&](Ticket ticket) { return forecast.fits(ask_of(ticket)); }) != 0) continue;
-    if (stuck.empty()) return false;
-
-    const Waiter victim = queues_.remove(stuck.back());
-    const Obstacle obstacle = forecast.obstacle(victim.ask, victim.obstacle.option).value_or(victim.obstacle);
-    decisions.push_back({stuck.back(), refusal(victim.ask, obstacle, Reason::deadlock, stuck.back())});
+// Deadlock detection is the banker's algorithm. Suppose that everybody who is not waiting finishes and gives
+// their memory back. Every waiter that fits then is served, and in time finishes too, which may make room for
+// more. Repeat until nobody else fits. Whoever is left holds memory and waits for memory that only the others
+// who are left can give, so none of them will ever go on. The one that began waiting last is refused, as it
+// has the least time in the queue to lose.
+bool Ledger::break_deadlock(std::vector<Decision>& decisions) {
+  if (!holders_.may_be_deadlocked) return false;
+  Forecast forecast = holders_.frozen();
+  std::vector<Ticket> left = holders_.all();
+  const auto finishes = [&](Ticket ticket) {
+    const Demand& demand = queues_.waiters().at(ticket).demand;
+    if (Forecast::holds_anything(*demand.party) && !forecast.fits(demand)) return false;
+    forecast.thaw(*demand.party);
     return true;
+  };
+  while (std::erase_if(left, finishes) != 0) {
   }
+  holders_.may_be_deadlocked = !left.empty();
+  if (left.empty()) return false;
+
+  const Waiter last = remove(left.back());
+  const Obstacle obstacle = forecast.obstacle(last.demand, last.obstacle.placement).value_or(last.obstacle);
+  decisions.push_back({left.back(), refusal(last.demand, obstacle, Reason::deadlock, left.back())});
+  return true;
 }
 
 }  // namespace gb

@@ -14,9 +14,9 @@
 namespace gb {
 namespace {
 
-constexpr std::string_view deposit_prefix = "buffer-";
+constexpr std::string_view entry_prefix = "buffer-";
 constexpr std::int64_t usual_store_size = 4096;  // as in our units; systemd says so itself from version 254
-constexpr std::uint64_t withdrawal_timeout_us = 5'000'000;
+constexpr std::uint64_t removal_timeout_us = 5'000'000;
 
 std::int64_t store_size() {
   std::int64_t size = environment("NOTIFY_SOCKET").empty() ? 0 : usual_store_size;
@@ -26,16 +26,16 @@ std::int64_t store_size() {
 }
 
 // Never the same twice in one boot, whichever daemon asks: a name stands for one backing.
-std::string new_deposit_name() {
-  static const auto born = std::chrono::steady_clock::now().time_since_epoch().count();
+std::string new_entry_name() {
+  static const auto started = std::chrono::steady_clock::now().time_since_epoch().count();
   static std::atomic<std::uint64_t> count = 0;
-  return std::string(deposit_prefix) + std::to_string(born) + "-" + std::to_string(++count);
+  return std::string(entry_prefix) + std::to_string(started) + "-" + std::to_string(++count);
 }
 
 // A message takes a socket of its own, and so fails for as long as descriptors are short. Giving up at once
 // would lose a buffer at the next restart, or leave systemd with memory that the ledger has refunded.
 template <class Send>
-bool insist(Send send) {
+bool send_with_retries(Send send) {
   constexpr int max_attempts = 100;
   for (int attempt = 1;; ++attempt) {
     const int result = send();
@@ -61,11 +61,11 @@ Supervisor::Supervisor() : room_(store_size()) {
     Fd descriptor(SD_LISTEN_FDS_START + i);
     if (sd_is_socket(descriptor.get(), AF_UNIX, SOCK_STREAM, 1) > 0 && !socket_) {
       socket_ = std::move(descriptor);
-    } else if (name.starts_with(deposit_prefix)) {
+    } else if (name.starts_with(entry_prefix)) {
       --room_;
-      heirlooms_[name] = {std::move(descriptor), own(name)};
+      inherited_[name] = {std::move(descriptor), own(name)};
     } else {
-      bequeath();
+      keep_store();
       throw Error(Cause::bad_config, "the socket unit must pass one Unix stream socket, with Accept=no");
     }
   }
@@ -75,23 +75,24 @@ void Supervisor::notify(const std::string& state) {
   sd_notify(0, state.c_str());
 }
 
-Supervisor::Deposit Supervisor::deposit(const Fd& descriptor) {
-  std::string name = new_deposit_name();
+Supervisor::StoreEntry Supervisor::store(const Fd& descriptor) {
+  std::string name = new_entry_name();
   const int number = descriptor.get();
   const std::string message = "FDSTORE=1\nFDPOLL=0\nFDNAME=" + name;
-  if (--room_ >= 0 && insist([&] { return sd_pid_notify_with_fds(0, 0, message.c_str(), &number, 1); }))
+  if (--room_ >= 0 &&
+      send_with_retries([&] { return sd_pid_notify_with_fds(0, 0, message.c_str(), &number, 1); }))
     return own(std::move(name));
   ++room_;
   return nullptr;
 }
 
-Supervisor::Deposit Supervisor::own(std::string name) {
+Supervisor::StoreEntry Supervisor::own(std::string name) {
   return {new std::string(std::move(name)), [this](const std::string* raw) {
             const std::unique_ptr<const std::string> owned(raw);
-            if (bequeathed_) return;
+            if (keeps_store_) return;
             const std::string message = "FDSTOREREMOVE=1\nFDNAME=" + *owned;
-            if (insist([&] { return sd_notify(0, message.c_str()); }))
-              insist([] { return sd_notify_barrier(0, withdrawal_timeout_us); });
+            if (send_with_retries([&] { return sd_notify(0, message.c_str()); }))
+              send_with_retries([] { return sd_notify_barrier(0, removal_timeout_us); });
             ++room_;
           }};
 }

@@ -13,12 +13,12 @@ namespace gb {
 
 class Supervisor {
  public:
-  // A descriptor of which systemd has a copy, to give to the next daemon. Destroying this takes the copy
-  // away and waits until it is closed, so it is not for the event loop.
-  using Deposit = std::shared_ptr<const std::string>;
-  struct Heirloom {
+  // The name of a descriptor in systemd's descriptor store, which hands it to the next daemon. Destroying
+  // the entry removes it from the store and waits until it is closed, so that is not for the event loop.
+  using StoreEntry = std::shared_ptr<const std::string>;
+  struct StoredFd {
     Fd descriptor;
-    Deposit deposit;
+    StoreEntry entry;
   };
 
   // Before any thread exists.
@@ -26,7 +26,7 @@ class Supervisor {
   Supervisor(const Supervisor&) = delete;
   Supervisor& operator=(const Supervisor&) = delete;
   // A daemon that fails to start must not cost anybody their buffers.
-  ~Supervisor() { bequeath(); }
+  ~Supervisor() { keep_store(); }
 
   // One of sd_notify's messages.
   static void notify(const std::string& state);
@@ -35,23 +35,25 @@ class Supervisor {
 
   // None unless the daemon was started by a socket unit.
   Fd take_socket() { return std::move(socket_); }
-  // What the last daemon deposited, by name.
-  std::map<std::string, Heirloom> take_heirlooms() { return std::exchange(heirlooms_, {}); }
+  // What the last daemon stored under this name, if anything.
+  StoredFd take_stored(const std::string& name) { return std::exchange(inherited_[name], {}); }
+  // Removes from the store whatever nobody has taken.
+  void drop_unclaimed() { inherited_.clear(); }
 
-  [[nodiscard]] bool takes_deposits() const { return room_ > 0; }
-  // Null if there is no room. It may block.
-  Deposit deposit(const Fd& descriptor);
-  // From here on, deposits stay with systemd when they are destroyed.
-  void bequeath() { bequeathed_ = true; }
+  [[nodiscard]] bool has_store() const { return room_ > 0; }
+  // Null if the store has no room. It may block.
+  StoreEntry store(const Fd& descriptor);
+  // From here on, entries stay in the store when they are destroyed.
+  void keep_store() { keeps_store_ = true; }
 
  private:
-  Deposit own(std::string name);
+  StoreEntry own(std::string name);
 
   Fd socket_;
   Millis watchdog_interval_ = forever;
   std::atomic<std::int64_t> room_ = 0;
-  std::atomic<bool> bequeathed_ = false;
-  std::map<std::string, Heirloom> heirlooms_;
+  std::atomic<bool> keeps_store_ = false;
+  std::map<std::string, StoredFd> inherited_;
 };
 
 }  // namespace gb

@@ -14,13 +14,12 @@ constexpr int operations = 20'000;
 
 class Machine {
  public:
-  explicit Machine(Bytes budget) { ledger.books().set_budget(0, budget, budget); }
+  explicit Machine(Bytes budget) { ledger.tree().set_budget(0, budget, budget); }
 
   PartyRef new_process() {
-    return ledger.books().open(Scope::process, 0, "process",
-                               ledger.books().open(Scope::job, 0, "job", user_));
+    return ledger.tree().open(Scope::process, 0, "process", ledger.tree().open(Scope::job, 0, "job", user_));
   }
-  static Ask one_byte(PartyRef process) { return {std::move(process), Purpose::use, {{0, 1}}}; }
+  static Demand one_byte(PartyRef process) { return {std::move(process), Purpose::use, {{0, 1}}}; }
   Charge admit(const PartyRef& process) {
     return std::move(ledger.try_admit(one_byte(process)).value_or(Grant{}).charges.at(0));
   }
@@ -28,7 +27,7 @@ class Machine {
   Ledger ledger{std::vector<DeviceInfo>{{.type = DeviceType::cpu}}};
 
  private:
-  PartyRef user_ = ledger.books().open(Scope::user, 0, "user");
+  PartyRef user_ = ledger.tree().open(Scope::user, 0, "user");
 };
 
 class WithClaims {
@@ -66,7 +65,7 @@ class WithWaiters {
     return time_of([&] {
              for (int i = 0; i < operations; ++i) {
                held_ = {};
-               held_ = std::move(machine_.ledger.settle().at(0).verdict->charges.at(0));
+               held_ = std::move(machine_.ledger.serve_waiters().at(0).verdict->charges.at(0));
                enqueue(std::exchange(holder_, queue_.front()));
                queue_.pop_front();
              }

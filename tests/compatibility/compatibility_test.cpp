@@ -6,7 +6,7 @@
 
 #include "client/session/channel.hpp"
 #include "daemon/journal/format.hpp"
-#include "daemon/metrics/page.hpp"
+#include "daemon/reports/metrics_page.hpp"
 #include "proto/wire/credit_page.hpp"
 #include "tests/support/lab.hpp"
 
@@ -61,22 +61,20 @@ TEST_F(Release, ItsJournalPutsEverythingBackOnTheBooks) {
   // Only what ties it to a machine and to processes is brought up to date.
   start_daemon();
   stop_daemon(SIGKILL);
-  const journal::Record machine = journal::replay(read("socket.journal")).begin()->second;
+  const journal::Record machine = journal::replay(read("socket.journal")).records.begin()->second;
   const Child heir = start({"cat"});
-  journal::Batch batch;
-  for (auto& [key, record] : journal::replay(contents_of(fixture("journal")))) {
+  std::string batch;
+  for (auto& [key, record] : journal::replay(contents_of(fixture("journal"))).records) {
     if (record.has_machine()) record = machine;
     if (record.has_session()) {
       record.mutable_session()->set_pid(heir.pid());
       record.mutable_session()->clear_start_ticks();
     }
-    journal::Batch::Change& change = *batch.add_changes();
-    change.set_key(key);
-    change.set_record(record.SerializeAsString());
+    const std::string encoded = record.SerializeAsString();
+    journal::add_change(batch, key, &encoded);
   }
-  std::string file(journal::first_line);
-  journal::append_batch(batch, file);
-  write("socket.journal", file);
+  journal::seal_batch(batch);
+  write("socket.journal", std::string(journal::first_line) + batch);
 
   start_daemon();
   const pb::Snapshot now = status();

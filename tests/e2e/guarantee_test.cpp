@@ -78,18 +78,19 @@ TEST_F(OwedGuarantee, IsFilledAsMemoryReturnsBeforeAnEarlierWaiterIsServed) {
 TEST_F(OwedGuarantee, CanBeWaitedForAndItsOwnerPassesAnEarlierWaiter) {
   start_configured("budget = '500M'");
   Child other = holding("450M");
+  const Child bystander = holding("20M");
   Child waiter = holder(second_user);
   waiter.say("declare 100M 600000");
   ASSERT_TRUE(has_waiters(1));
-  reload(config("500M", "450M"));
+  reload(config("500M", "400M"));
   Child owner = holder(first_user);
-  owner.say("declare 450M 600000");
+  owner.say("declare 400M 600000");
   ASSERT_TRUE(has_waiters(2)) << format_bytes(used()) << " are in use";
 
   other.ask("drop");
   EXPECT_EQ(owner.hear(), "ok");
   EXPECT_EQ(status().waiters().at(0).pid(), waiter.pid());
-  EXPECT_EQ(used(), 450 * mib);
+  EXPECT_EQ(used(), 420 * mib);
 }
 
 TEST_F(OwedGuarantee, ThatIsMadeBetweenTwoDaemonsIsOwedThroughEveryRestart) {

@@ -191,7 +191,7 @@ class JournalFile : public Lab {
   }
 };
 
-TEST_F(JournalFile, IsPrivateLivesInTheStateDirectoryAndGoesWhenThereIsNothingToRemember) {
+TEST_F(JournalFile, IsPrivateLivesInTheStateDirectoryAndOutlastsTheDaemon) {
   const Words options{"--budget", "100M", "--state-dir", path("state/of/things")};
   const std::string journal = path("state/of/things/socket.journal");
   start_daemon(options);
@@ -200,7 +200,7 @@ TEST_F(JournalFile, IsPrivateLivesInTheStateDirectoryAndGoesWhenThereIsNothingTo
   EXPECT_THAT(start(Words{program("gpubudgetd"), "--socket", path("other/socket")} + options).finish(),
               ends(1, "another daemon"));
   stop_daemon(SIGTERM);
-  EXPECT_FALSE(std::filesystem::exists(journal));
+  EXPECT_TRUE(std::filesystem::exists(journal));
 }
 
 TEST_F(JournalFile, IfDamagedStopsTheDaemonAndOnceRemovedRunningProgramsSayWhatTheyHold) {

@@ -30,7 +30,7 @@ class SocketOwnership : public Lab {
     return file.st_ino;
   }
 
-  const Words files{"run/socket", "run/socket.lock", "run/socket.journal"};
+  const Words files{"run/socket", "run/socket.lock", "run/socket.journal", "run/socket.journal.lock"};
 };
 
 TEST_F(SocketOwnership, AnIdleDaemonWhoseSocketIsDeletedListensAgain) {

@@ -27,7 +27,9 @@ TEST_F(Unmanaged, AStrangerIsListedAndLowersWhatIsGrantedThoughAGovernedPrograms
   EXPECT_EQ(now.devices(0).available_bytes(), 572 * mib);
   EXPECT_EQ(now.unmanaged().at(0).pid(), stranger.pid());
   EXPECT_EQ(now.unmanaged().at(0).command(), "sleep");
-  EXPECT_THAT(cli({"run", "--reserve", "600M", "--", "true"}), ends(75, "held by unmanaged use 2.4 GiB"));
+  EXPECT_THAT(
+      cli({"run", "--reserve", "600M", "--", "true"}),
+      ends(75, "held by unmanaged use by sleep (pid " + std::to_string(stranger.pid()) + ") 2.4 GiB"));
 
   Child waiter = start(under({"--reserve", "600M", "--wait"}, {"true"}));
   ASSERT_TRUE(has_waiters(1));

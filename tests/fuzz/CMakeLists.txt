@@ -5,7 +5,7 @@ target_link_libraries(fuzz_inputs PUBLIC gb_journal)
 # One program for all targets, so that the daemon's headers are compiled, and the daemon linked, once.
 add_executable(gpubudget-fuzz
   credit.cpp daemon.cpp driver.cpp journal.cpp quantities.cpp replies.cpp requests.cpp targets.cpp)
-target_link_libraries(gpubudget-fuzz PRIVATE fuzz_inputs gb_server gb_session)
+target_link_libraries(gpubudget-fuzz PRIVATE fuzz_inputs gb_api gb_session)
 
 # Compiled in every build, and linked only where there is a libFuzzer to call it.
 add_library(fuzz_engine OBJECT libfuzzer.cpp mutator.cpp)

@@ -5,7 +5,7 @@
 
 #include <filesystem>
 
-#include "daemon/server/recovery.hpp"
+#include "daemon/ledger/invariant.hpp"
 #include "tests/fuzz/targets.hpp"
 
 namespace gb::fuzz {
@@ -17,8 +17,8 @@ const std::string& journal_path() {
   return path;
 }
 
-Task<> drain_workers(Service& service) {
-  for (auto& [index, device] : service.devices) co_await device.drain();
+Task<> drain_workers(Devices& devices) {
+  for (auto& [index, device] : devices) co_await device.drain();
 }
 
 }  // namespace
@@ -40,12 +40,13 @@ Policy generous_policy() {
   return policy;
 }
 
-Daemon::Daemon(const Policy& policy, journal::Records records)
-    : service(io, supervisor, {.ids = {nullptr, nullptr}}, two_devices(), policy) {
+Daemon::Daemon(const Policy& policy, const journal::Contents& recorded)
+    : journal_file(journal_path()), core(host, table_of(devices), policy) {
   spdlog::set_level(spdlog::level::off);
-  finish(recover(service, std::move(records)));
-  service.journal.open(journal_path());
-  require(service.journal.try_commit(), "the journal can be written");
+  checks_invariants = true;
+  core.recovery.replay(recorded, 0);  // so that any grace period is long over
+  core.journal.write_to(&journal_file);
+  require(core.journal.try_commit(), "the journal can be written");
 }
 
 void Daemon::finish(Task<> task) {
@@ -64,21 +65,23 @@ void Daemon::poll() {
 }
 
 void Daemon::catch_up() {
-  finish(drain_workers(service));
+  finish(drain_workers(devices));
   poll();
 }
 
-journal::Records Daemon::stop() {
-  service.hand_over();
+journal::Contents Daemon::stop() {
+  core.stop();
+  host.stop();
+  for (auto& [index, device] : devices) device.stop();
   io.restart();
   io.run();
-  const Books& books = service.ledger.books();
-  for (const DeviceIndex device : books.devices()) {
-    const Account& all = books.machine().accounts[device];
-    require(all.used == 0 && all.charged == books.card(device).guaranteed, "the books end empty");
+  const AccountTree& tree = core.ledger.tree();
+  for (const DeviceIndex device : tree.devices()) {
+    const Account& all = tree.machine().accounts[device];
+    require(all.used == 0 && all.charged == tree.capacity(device).guaranteed, "the accounts end empty");
   }
-  require(service.ledger.queues().waiters().empty(), "nobody is left waiting");
-  journal::Records left = Journal::read(journal_path());
+  require(core.admission.requests().empty(), "nobody is left waiting");
+  journal::Contents left = journal_file.read();
   std::filesystem::remove(journal_path());
   return left;
 }

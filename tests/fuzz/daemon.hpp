@@ -1,8 +1,9 @@
-// The daemon's real Service inside the fuzzer, on a CPU and a GPU of 64 KiB each that driver.cpp plays.
+// The daemon's real core and API inside the fuzzer, on a CPU and a GPU of 64 KiB each that driver.cpp plays.
 // Nothing runs unless it is asked to, and no timer is waited for.
 #pragma once
 
-#include "daemon/server/service.hpp"
+#include "daemon/api/api.hpp"
+#include "daemon/journal/disk_file.hpp"
 
 namespace gb::fuzz {
 
@@ -14,18 +15,23 @@ Policy generous_policy();
 
 class Daemon {
  public:
-  Daemon(const Policy& policy, journal::Records records);
+  Daemon(const Policy& policy, const journal::Contents& recorded);
 
   // Everything that is ready.
   void poll();
   // Also what the other threads have been given, and what follows from it.
   void catch_up();
   // Requires that every task ends and every charge is refunded. Returns what the next daemon would find.
-  journal::Records stop();
+  journal::Contents stop();
 
   asio::io_context io{1};
   Supervisor supervisor;
-  Service service;
+  DiskFile journal_file;
+  LinuxHost host{io, [this](Millis now) { return core.run(now); }};
+  Devices devices = make_devices(io, supervisor, std::array<cl_device_id, 2>{}, two_devices());
+  Core core;
+  UserDatabase names{io, core.users};
+  Api api{io, host, core, devices, names};
 
  private:
   void finish(Task<> task);

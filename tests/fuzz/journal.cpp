@@ -1,9 +1,8 @@
-// The journal, from its bytes to the books. A file is either refused or recovered; the report on it can be
+// The journal, from its bytes to the accounts. A file is either refused or recovered; the report on it can be
 // read; and the next daemon again finds as much as this one did.
 #include <unistd.h>
 
-#include "daemon/server/snapshot.hpp"
-#include "proto/wire/encode.hpp"
+#include "daemon/monitor/process.hpp"
 #include "tests/fuzz/daemon.hpp"
 #include "tests/fuzz/inputs.pb.h"
 #include "tests/fuzz/targets.hpp"
@@ -20,13 +19,20 @@ std::string bytes_of(const JournalFile& file) {
   };
   journal::Record here;
   here.mutable_machine()->set_boot_id(boot_id());
-  for (const DeviceInfo& device : two_devices()) encode(device, *here.mutable_machine()->add_devices());
+  for (const DeviceInfo& info : two_devices()) {
+    journal::Device& device = *here.mutable_machine()->add_devices();
+    device.set_index(info.index);
+    device.set_name(info.name);
+  }
   add(here);
   for (const journal::Record& record : file.records()) add(record);
 
   std::string bytes(journal::first_line);
-  journal::append_batch(first, bytes);
-  journal::append_batch(file.batch(), bytes);
+  for (const journal::Batch& batch : {first, file.batch()}) {
+    std::string framed = std::string(journal::header_bytes, '\0') + batch.SerializeAsString();
+    journal::seal_batch(framed);
+    bytes += framed;
+  }
   bytes += file.tail();
   bytes.resize(saturating_sub(bytes.size(), file.cut_bytes()));
   return bytes;
@@ -39,15 +45,15 @@ void make_pids_ours(journal::Records& records) {
   }
 }
 
-std::vector<Bytes> recover_and_report(journal::Records& records) {
-  Daemon daemon(generous_policy(), std::move(records));
+std::vector<Bytes> recover_and_report(journal::Contents& contents) {
+  Daemon daemon(generous_policy(), contents);
   pb::Snapshot snapshot;
-  take_snapshot(daemon.service, snapshot);
+  daemon.api.report(snapshot);
   require(pb::Snapshot().ParseFromString(snapshot.SerializeAsString()), "the report can be read");
   std::vector<Bytes> figures;
   for (const pb::Snapshot::Device& device : snapshot.devices())
     figures.insert(figures.end(), {device.used_bytes(), device.reserved_bytes()});
-  records = daemon.stop();
+  contents = daemon.stop();
   return figures;
 }
 
@@ -56,15 +62,15 @@ std::vector<Bytes> recover_and_report(journal::Records& records) {
 void fuzz_journal(std::string_view input) {
   JournalFile file;
   if (!parse_text(input, file)) return;
-  journal::Records records;
+  journal::Contents contents;
   try {
-    records = journal::replay(bytes_of(file));
+    contents = journal::replay(bytes_of(file));
   } catch (const Error& error) {
     return require(error.cause() == Cause::invalid, "a bad file is refused as such");
   }
-  make_pids_ours(records);
-  const std::vector<Bytes> first = recover_and_report(records);
-  require(recover_and_report(records) == first, "a second restart changes nothing");
+  make_pids_ours(contents.records);
+  const std::vector<Bytes> first = recover_and_report(contents);
+  require(recover_and_report(contents) == first, "a second restart changes nothing");
 }
 
 }  // namespace gb::fuzz

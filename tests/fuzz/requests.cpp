@@ -3,7 +3,6 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "daemon/server/requests.hpp"
 #include "proto/wire/encode.hpp"
 #include "tests/fuzz/daemon.hpp"
 #include "tests/fuzz/inputs.pb.h"
@@ -16,7 +15,7 @@ constexpr std::uint32_t limited_uid = 1001;
 constexpr std::uint32_t guaranteed_uid = 1002;
 constexpr std::uint32_t shared_gid = 5;
 
-struct Client {
+struct Player {
   std::uint32_t uid = 0;
   Fd socket;
   std::shared_ptr<Connection> connection;  // the daemon's end
@@ -37,30 +36,20 @@ Policy policy_with(const Conversation::Limits& limits) {
   return policy;
 }
 
-// What the daemon's reception does, but with an identity of the test's choosing.
-Task<> attend(Service& service, std::shared_ptr<Connection> connection) {
-  const Connection::Handler handler = [&](Connection& from, const pb::Request& request) {
-    dispatch(service, from, request);
-  };
-  try {
-    co_await connection->serve(handler);
-  } catch (const Error& error) {
-    connection->send(error_reply(error));
-  }
-  connection->close();
-  service.holders.detach(*connection);
-}
-
 class Scene {
  public:
   void play(const Conversation::Step& step) {
-    Client& client = clients_.at(step.client() % clients_.size());
+    Player& client = clients_.at(step.client() % clients_.size());
     if (step.has_request()) send(client, frame_of(client, step.request()));
     if (step.has_raw()) send(client, step.raw());
     if (step.has_hang_up() || step.has_die()) client.socket = {};
     if (step.has_die()) client.received.clear();
-    if (step.has_reload()) daemon_->service.adopt(policy_ = policy_with(step.reload()));
-    if (step.has_restart()) daemon_ = std::make_unique<Daemon>(policy_, stop());
+    if (step.has_reload()) daemon_->core.reload(policy_ = policy_with(step.reload()));
+    if (step.has_restart()) {
+      const journal::Contents recorded = stop();
+      daemon_.reset();  // it has the journal's lock
+      daemon_ = std::make_unique<Daemon>(policy_, recorded);
+    }
     // What is held already, or is said to be, is honoured beyond today's limits.
     may_exceed_ =
         may_exceed_ || step.request().has_resume() || step.has_raw() || (step.has_reload() && has_begun_);
@@ -68,28 +57,30 @@ class Scene {
 
     daemon_->poll();
     for (int round = 0; round < 3 && !step.hurry() && is_busy(client); ++round) daemon_->catch_up();
-    for (Client& each : clients_) {
+    for (Player& each : clients_) {
       if (!step.deaf()) read_replies(each);
     }
     check_accounts();
   }
 
-  journal::Records stop() {
-    for (Client& client : clients_) disconnect(client);
+  journal::Contents stop() {
+    for (Player& client : clients_) disconnect(client);
     return daemon_->stop();
   }
 
  private:
-  static bool is_busy(const Client& client) {
-    return client.connection && client.connection->state().calls_in_flight != 0;
+  [[nodiscard]] bool is_busy(const Player& player) const {
+    return std::ranges::any_of(daemon_->api.clients, [&](const Client* client) {
+      return client->connection == player.connection && client->calls_in_flight != 0;
+    });
   }
 
-  static void disconnect(Client& client) {
+  static void disconnect(Player& client) {
     if (client.connection) std::exchange(client.connection, nullptr)->close();
     client.socket = {};
   }
 
-  void connect(Client& client) {
+  void connect(Player& client) {
     disconnect(client);
     std::array<int, 2> ends{};
     require(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends.data()) == 0,
@@ -98,13 +89,13 @@ class Scene {
     setsockopt(ends[1], SOL_SOCKET, SO_SNDBUF, &least, sizeof least);
     client.socket = Fd(ends[0]);
     client.replies = FrameDecoder(max_reply_bytes);
-    Peer peer{static_cast<std::uint32_t>(getpid()), client.uid, {shared_gid}};
+    Credentials peer{static_cast<std::uint32_t>(getpid()), client.uid, {shared_gid}};
     client.connection = std::make_shared<Connection>(daemon_->io, Fd(ends[1]), std::move(peer),
-                                                     daemon_->service.users.get(client.uid));
-    spawn(daemon_->io, attend(daemon_->service, client.connection));
+                                                     daemon_->core.users.get(client.uid));
+    spawn(daemon_->io, daemon_->api.converse(client.connection));
   }
 
-  [[nodiscard]] std::string frame_of(const Client& client, pb::Request request) const {
+  [[nodiscard]] std::string frame_of(const Player& client, pb::Request request) const {
     if (request.hello().job_token() == "$") request.mutable_hello()->set_job_token(last_token_);
     if (request.hello().session() == 1) request.mutable_hello()->set_session(client.session);
     std::string frame(frame_header_bytes, '\0');
@@ -113,12 +104,12 @@ class Scene {
     return frame;
   }
 
-  void send(Client& client, std::string_view bytes) {
+  void send(Player& client, std::string_view bytes) {
     if (!client.socket || !client.connection->is_open()) connect(client);
     ::send(client.socket.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL);
   }
 
-  static bool receive(Client& client) {
+  static bool receive(Player& client) {
     const std::span<char> space = client.replies.space();
     iovec data{space.data(), space.size()};
     alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(int))> control{};
@@ -135,7 +126,7 @@ class Scene {
     return true;
   }
 
-  void read_replies(Client& client) {
+  void read_replies(Player& client) {
     while (client.socket && receive(client)) {
       while (const auto frame = client.replies.next()) {
         pb::Reply reply;
@@ -153,7 +144,7 @@ class Scene {
   }
 
   void check_accounts() const {
-    for (const Party* party : daemon_->service.ledger.books().parties()) {
+    for (const Party* party : daemon_->core.ledger.tree().parties()) {
       for (const Account& account : party->accounts) {
         require(account.used <= account.charged, "what is used is charged");
         require(may_exceed_ || account.charged <= account.ceiling, "no ceiling is passed");
@@ -162,8 +153,8 @@ class Scene {
   }
 
   Policy policy_ = generous_policy();
-  std::unique_ptr<Daemon> daemon_ = std::make_unique<Daemon>(policy_, journal::Records{});
-  std::array<Client, 4> clients_{{{.uid = 0}, {.uid = 0}, {.uid = limited_uid}, {.uid = guaranteed_uid}}};
+  std::unique_ptr<Daemon> daemon_ = std::make_unique<Daemon>(policy_, journal::Contents{});
+  std::array<Player, 4> clients_{{{.uid = 0}, {.uid = 0}, {.uid = limited_uid}, {.uid = guaranteed_uid}}};
   std::string last_token_;
   bool has_begun_ = false;
   bool may_exceed_ = false;

@@ -1,4 +1,4 @@
-add_suite(monitoring-tests SOURCES metrics_page_test.cpp top_view_test.cpp LIBRARIES gb_layout gb_metrics_page)
+add_suite(monitoring-tests SOURCES metrics_page_test.cpp top_view_test.cpp LIBRARIES gb_layout gb_reports)
 
 set(name ARealPrometheusScrapesTheDaemonAndAnswersEveryDashboardQuery)
 add_test(NAME ${name} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/prometheus_test.py

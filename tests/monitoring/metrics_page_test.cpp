@@ -1,4 +1,4 @@
-#include "daemon/metrics/page.hpp"
+#include "daemon/reports/metrics_page.hpp"
 
 #include "proto/model/text.hpp"
 #include "tests/support/lab.hpp"

@@ -1,7 +1,13 @@
-add_executable(gpubudget-simulate episode.cpp main.cpp model.cpp referee.cpp subject.cpp world.cpp)
-target_link_libraries(gpubudget-simulate PRIVATE gb_journal gb_ledger)
+# The two halves share names, such as World, and so are compiled apart.
+add_library(simulation_of_ledger OBJECT
+  ledger/episode.cpp ledger/model.cpp ledger/referee.cpp ledger/subject.cpp ledger/world.cpp)
+target_link_libraries(simulation_of_ledger PRIVATE gb_ledger)
+add_executable(gpubudget-simulate main.cpp core/checks.cpp core/clients.cpp core/episode.cpp core/world.cpp)
+target_link_libraries(gpubudget-simulate PRIVATE simulation_of_ledger gb_core)
 if(GPUBUDGET_SANITIZE)
-  set(steps 10000)  # each is far slower there
+  set(steps 20000)  # each is far slower there
 endif()
-add_test(NAME Simulation COMMAND gpubudget-simulate ${steps})
-set_tests_properties(Simulation PROPERTIES TIMEOUT 300 LABELS simulation)
+foreach(subject core ledger)
+  add_test(NAME Simulation.${subject} COMMAND gpubudget-simulate ${subject} ${steps})
+  set_tests_properties(Simulation.${subject} PROPERTIES TIMEOUT 300 LABELS simulation)
+endforeach()

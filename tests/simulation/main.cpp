@@ -1,12 +1,9 @@
-// [GPUBUDGET_SEED=N] [GPUBUDGET_TRACE=1] gpubudget-simulate [STEPS]
+// [GPUBUDGET_SEED=N] [GPUBUDGET_TRACE=1] gpubudget-simulate core|ledger [STEPS]
 // Runs episodes with the seeds N, N + 1 and so on, until they have taken that many steps.
-#include <unistd.h>
-
-#include <array>
-#include <csignal>
-#include <filesystem>
 #include <iostream>
+#include <vector>
 
+#include "daemon/ledger/invariant.hpp"
 #include "proto/model/quantity.hpp"
 #include "proto/system/environment.hpp"
 #include "tests/simulation/episode.hpp"
@@ -14,39 +11,56 @@
 namespace {
 
 constexpr std::uint64_t default_steps = 500'000;
-
-// A run of the default length that seldom meets one of these has stopped testing it.
-constexpr std::array expected_outcomes{"behind_queue",
-                                       "deadlock",
-                                       "driver failed",
-                                       "granted after waiting",
-                                       "granted at once",
-                                       "never_fits",
-                                       "no_room",
-                                       "restarted",
-                                       "spill planned",
-                                       "write torn",
-                                       "queued behind another at max_reserve"};
 constexpr std::uint64_t often_enough = 50;
 
-bool simulate(std::uint64_t seed, std::uint64_t steps, const std::string& journal) {
-  std::cout << "seed " << seed << '\n' << std::flush;
+struct Subject {
+  std::string_view name;
+  void (*run_episode)(std::uint64_t, gb::sim::Progress&, std::ostream*);
+  // A run of the default length that seldom meets one of these has stopped testing it.
+  std::vector<const char*> expected_outcomes;
+};
+
+std::vector<Subject> subjects() {
+  return {
+      {"core",
+       gb::sim::whole_core::run_episode,
+       {"buffer kept over a restart", "deadlock", "driver failed", "figures exact", "granted after waiting",
+        "guarantee owed", "journal compacted", "journal cut", "overcommitted", "paid from credit",
+        "reservation reclaimed", "restored", "spilled", "timed_out", "waiter set aside", "write torn"}},
+      {"ledger",
+       gb::sim::ledger_only::run_episode,
+       {"behind_queue", "deadlock", "driver failed", "granted after waiting", "granted at once", "never_fits",
+        "no_room", "queued behind another at max_reserve", "restarted", "spill planned"}}};
+}
+
+// NOLINTBEGIN(cppcoreguidelines-avoid-non-const-global-variables): for the handler of a broken invariant
+std::string repeat_with;
+std::terminate_handler usual_termination = nullptr;
+// NOLINTEND(cppcoreguidelines-avoid-non-const-global-variables)
+
+bool simulate(const Subject& subject, std::uint64_t seed, std::uint64_t steps) {
   std::ostream* trace = gb::environment("GPUBUDGET_TRACE").empty() ? nullptr : &std::cout;
   gb::sim::Progress progress;
   std::uint64_t episodes = 0;
+  usual_termination = std::set_terminate([] {
+    std::cout << "to see how: " << repeat_with << '\n' << std::flush;
+    usual_termination();
+  });
   try {
-    for (; progress.steps < steps; ++episodes)
-      gb::sim::run_episode(seed + episodes, journal, progress, trace);
+    for (; progress.steps < steps; ++episodes) {
+      repeat_with = "GPUBUDGET_SEED=" + std::to_string(seed + episodes) +
+                    " GPUBUDGET_TRACE=1 gpubudget-simulate " + std::string(subject.name) + " 1";
+      subject.run_episode(seed + episodes, progress, trace);
+    }
   } catch (const std::exception& error) {
     std::cout << "broken after " << progress.steps << " steps: " << error.what()
-              << "to see how: GPUBUDGET_SEED=" << seed + episodes
-              << " GPUBUDGET_TRACE=1 gpubudget-simulate 1\n";
+              << "to see how: " << repeat_with << '\n';
     return false;
   }
-  std::cout << progress.steps << " steps in " << episodes << " episodes\n";
+  std::cout << progress.steps << " steps in " << episodes << " episodes from seed " << seed << '\n';
   for (const auto& [outcome, count] : progress.outcomes)
     std::cout << "  " << outcome << ": " << count << '\n';
-  for (const char* outcome : expected_outcomes) {
+  for (const char* outcome : subject.expected_outcomes) {
     if (steps < default_steps || progress.outcomes[outcome] >= often_enough) continue;
     std::cout << "this hardly came about: " << outcome << '\n';
     return false;
@@ -57,16 +71,17 @@ bool simulate(std::uint64_t seed, std::uint64_t steps, const std::string& journa
 }  // namespace
 
 int main(int argc, char** argv) try {
-  (void)std::signal(SIGXFSZ, SIG_IGN);
+  gb::checks_invariants = true;
   const std::string seed = gb::environment("GPUBUDGET_SEED");
-  const std::filesystem::path directory =
-      access("/dev/shm", W_OK) == 0 ? "/dev/shm" : std::filesystem::temp_directory_path();
-  const std::string journal = directory / ("gpubudget-simulate-" + std::to_string(getpid()));
-  const bool held =
-      simulate(seed.empty() ? 1 : gb::parse_count(seed, "a seed"),
-               argc > 1 ? gb::parse_count(argv[1], "a number of steps") : default_steps, journal);
-  std::filesystem::remove(journal);
-  return held ? 0 : 1;
+  for (const Subject& subject : subjects()) {
+    if (argc < 2 || subject.name != argv[1]) continue;
+    return simulate(subject, seed.empty() ? 1 : gb::parse_count(seed, "a seed"),
+                    argc > 2 ? gb::parse_count(argv[2], "a number of steps") : default_steps)
+               ? 0
+               : 1;
+  }
+  std::cerr << "usage: gpubudget-simulate core|ledger [STEPS]\n";
+  return 1;
 } catch (const std::exception& error) {
   std::cerr << error.what() << '\n';
   return 1;

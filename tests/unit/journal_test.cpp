@@ -1,4 +1,4 @@
-#include "daemon/journal/journal.hpp"
+#include "daemon/journal/disk_file.hpp"
 
 #include "tests/support/lab.hpp"
 #include "tests/unit/throws.hpp"
@@ -8,7 +8,7 @@ namespace {
 
 class Journalling : public Lab {
  protected:
-  Journalling() { journal.open(path("journal")); }
+  Journalling() { journal.write_to(&disk); }
 
   void put(Journal::Entry& entry, std::uint64_t job) {
     journal::Record record;
@@ -17,7 +17,7 @@ class Journalling : public Lab {
   }
   static std::vector<std::uint64_t> jobs_in(const std::string& file) {
     std::vector<std::uint64_t> ids;
-    for (const auto& [key, record] : journal::replay(file)) ids.push_back(record.job().id());
+    for (const auto& [key, record] : journal::replay(file).records) ids.push_back(record.job().id());
     return ids;
   }
   // Three commits, and the file's size after each.
@@ -37,6 +37,7 @@ class Journalling : public Lab {
     return sizes;
   }
 
+  DiskFile disk{path("journal")};
   Journal journal;
   Journal::Entry a;
   Journal::Entry b;
@@ -51,6 +52,17 @@ TEST_F(Journalling, AFileCutShortAnywhereGivesTheLastWholeCommit) {
               states.at(std::ranges::upper_bound(sizes, size) - sizes.begin()));
 }
 
+TEST_F(Journalling, ACompactedFileThatIsCutAnywhereSaysSoAndKeepsTheRecordsBeforeTheCut) {
+  put(a, 1);
+  put(b, 2);
+  ASSERT_TRUE(journal.try_commit());
+  const std::string file = read("journal");
+  EXPECT_FALSE(journal::replay(file).is_cut_short);
+  for (std::size_t size = 0; size < file.size(); ++size)
+    EXPECT_TRUE(journal::replay(file.substr(0, size)).is_cut_short) << size;
+  EXPECT_THAT(jobs_in(file.substr(0, file.size() - 1)), testing::ElementsAre(1));
+}
+
 TEST_F(Journalling, AnyFlippedBitIsNoticed) {
   write_history();
   const std::string file = read("journal");
@@ -62,12 +74,12 @@ TEST_F(Journalling, AnyFlippedBitIsNoticed) {
 }
 
 TEST_F(Journalling, WhatCannotBeBelievedIsRefusedWithTheReason) {
-  EXPECT_THAT(Journal::read(path("missing")), IsEmpty());
-  EXPECT_THAT([&] { Journal::read(write("later", "gpubudget journal 2\n")); },
+  EXPECT_THAT(DiskFile(path("missing")).read().records, IsEmpty());
+  EXPECT_THAT([&] { (void)DiskFile(write("later", "gpubudget journal 2\n")).read(); },
               throws(Cause::bad_config, "a later version"));
-  EXPECT_THAT([&] { Journal::read(write("other", "budget = 1")); },
+  EXPECT_THAT([&] { (void)DiskFile(write("other", "budget = 1")).read(); },
               throws(Cause::bad_config, "not a journal"));
-  EXPECT_THAT([&] { Journal::read(path("")); }, throws(Cause::bad_config, "not a plain file"));
+  EXPECT_THAT([&] { (void)DiskFile(path("")).read(); }, throws(Cause::bad_config, "not a plain file"));
 }
 
 TEST_F(Journalling, StaysBoundedAndErasesNothingOnceClosed) {
@@ -78,8 +90,8 @@ TEST_F(Journalling, StaysBoundedAndErasesNothingOnceClosed) {
     EXPECT_TRUE(journal.try_commit());
     if (job % 100 == 0) largest = std::max(largest, std::filesystem::file_size(path("journal")));
   }
-  EXPECT_LT(largest, Journal::slack_bytes + kib);
-  journal.close();
+  EXPECT_LT(largest, Journal::usual_slack_bytes + kib);
+  journal.write_to(nullptr);
   a = {};
   EXPECT_TRUE(journal.try_commit());
   EXPECT_THAT(jobs_in(read("journal")), testing::ElementsAre(7, 120'000));

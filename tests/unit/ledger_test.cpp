@@ -26,7 +26,7 @@ TEST_F(Admission, HugeSizesNeverFitAndDoNotWrap) {
 }
 
 TEST_F(Admission, ABufferAboveTheSingleBufferLimitIsNeverQueued) {
-  Ask oversize = ask("u/1/a", 81);
+  Demand oversize = ask("u/1/a", 81);
   oversize.one_buffer = true;
   EXPECT_EQ(wait("u/1/a", oversize), "at once never_fits max_alloc");
   EXPECT_EQ(take("u/1/a", 81), "ok");
@@ -36,8 +36,8 @@ TEST_F(Admission, TheLowestLimitThatObjectsIsNamedAndNothingIsCharged) {
   limit("u/1", 20);
   limit("u", 30);
   limit("@g", 40);
-  books().set_groups(*party("u/1"), {party("@g")});
-  books().set_groups(*party("v/3"), {party("@g")});
+  tree().set_groups(*party("u/1"), {party("@g")});
+  tree().set_groups(*party("v/3"), {party("@g")});
   EXPECT_EQ(take("u/1/a", 15), "ok");
   EXPECT_EQ(take("u/1/b", 6), "no_room job");
   EXPECT_EQ(take("u/2/c", 16), "no_room user");
@@ -45,7 +45,7 @@ TEST_F(Admission, TheLowestLimitThatObjectsIsNamedAndNothingIsCharged) {
   EXPECT_EQ(take("v/3/d", 41), "never_fits group");
   EXPECT_EQ(account("v").charged, 0);
   EXPECT_EQ(account("@g").charged, 15);
-  EXPECT_EQ(books().ceiling(*party("v/3/d"), 0), 40);
+  EXPECT_EQ(tree().ceiling(*party("v/3/d"), 0), 40);
 }
 
 TEST_F(Admission, ANestedJobObeysBothLimits) {
@@ -70,14 +70,14 @@ TEST_F(Admission, AReservationIsSpentFirstAndComesBackWhenItsBytesAreFreed) {
 
 TEST_F(Admission, AReservationHoldsWhenUnmanagedUseOrALowerBudgetTakesTheRest) {
   EXPECT_EQ(take("u/1", 60, reserve), "ok");
-  books().set_unmanaged(0, 990);
+  tree().set_unmanaged(0, 990);
   EXPECT_EQ(take("v/2/b", 1), "no_room memory");
-  books().set_budget(0, 10, 1000);
+  tree().set_budget(0, 10, 1000);
   EXPECT_EQ(take("u/1/a", 60), "ok");
 }
 
 TEST_F(Admission, AReservationSetsItsContextAsideOnTheDeviceAndNotInTheBudget) {
-  books().set_budget(0, 100, 120);
+  tree().set_budget(0, 100, 120);
   EXPECT_EQ(take("u/1", {party("u/1"), reserve, {{0, 50, 30}}}), "ok");
   EXPECT_EQ(available("v/2/b"), 40);
   EXPECT_EQ(take("v/2", {party("v/2"), reserve, {{0, 20, 30}}}), "no_room memory");
@@ -87,7 +87,7 @@ TEST_F(Admission, AReservationSetsItsContextAsideOnTheDeviceAndNotInTheBudget) {
 }
 
 TEST_F(Admission, AGuaranteeIsKeptFreeForAnIdleUserWhateverTheLimitsAddUpTo) {
-  books().set_guarantee(*party("web"), 0, 30);
+  tree().set_guarantee(*party("web"), 0, 30);
   limit("u", 90);
   limit("v", 90);
   EXPECT_EQ(take("u/1/a", 71), "never_fits device");
@@ -97,7 +97,7 @@ TEST_F(Admission, AGuaranteeIsKeptFreeForAnIdleUserWhateverTheLimitsAddUpTo) {
 }
 
 TEST_F(Admission, MaxReserveCoversAllOfAUsersJobsAndCountsNestedOnesOnce) {
-  books().set_ceiling(*party("u"), 0, unlimited, 50);
+  tree().set_ceiling(*party("u"), 0, unlimited, 50);
   EXPECT_EQ(take("u/1", 51, reserve), "never_fits max_reserve");
   EXPECT_EQ(take("u/1", 30, reserve), "ok");
   EXPECT_EQ(take("u/1/2", 30, reserve), "ok");
@@ -128,7 +128,7 @@ TEST_F(Admission, ARefusalListsTheLargestHoldersUnderThatLimitAndSumsTheRest) {
 
 TEST_F(Admission, AGroupLimitThatComesLaterCountsWhatIsHeldAlready) {
   take("u/1/a", 30);
-  books().set_groups(*party("u/1"), {party("@g")});
+  tree().set_groups(*party("u/1"), {party("@g")});
   EXPECT_EQ(account("@g").used, 30);
   free("u/1/a");
   EXPECT_EQ(account("@g").charged, 0);

@@ -1,5 +1,6 @@
-#include "daemon/device/meter.hpp"
+#include "daemon/monitor/meter.hpp"
 
+#include "daemon/core/unmanaged.hpp"
 #include "tests/support/lab.hpp"
 
 namespace gb::test {

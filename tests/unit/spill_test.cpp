@@ -7,16 +7,22 @@ class SpillChoice : public World {
  protected:
   // The least recently used first.
   void hold(const std::string& who, Bytes bytes) {
-    held_.push_back(books().post(party(who), 0, Purpose::use, bytes, 0));
+    held_.push_back(tree().charge(party(who), 0, Purpose::use, bytes, 0));
   }
 
   std::string victims(const std::string& who, Bytes bytes, Bytes room = unlimited) {
-    SpillArea area{room};
-    for (const Charge& charge : held_) area.candidates.push_back({&charge, charge.bytes()});
+    Offer offer{.room = room};
+    std::vector<Victim> listed;
+    for (const Charge& charge : held_) {
+      listed.push_back({&charge, charge.bytes()});
+      offer.charges.emplace_back(charge.party().get(), charge.bytes());
+      offer.sizes += charge.bytes();
+    }
+    offer.list_victims = [&] { return listed; };
     std::string names;
-    for (const Charge* victim :
-         ledger.plan_spill(ask(who, bytes), std::nullopt, [&](DeviceIndex) { return area; }))
-      names += victim->party()->name;
+    for (const Victim& victim :
+         ledger.plan_reclaim(ask(who, bytes), std::nullopt, [&](DeviceIndex) { return std::vector{offer}; }))
+      names += victim.charge->party()->name;
     return names;
   }
 
@@ -65,7 +71,7 @@ TEST_F(SpillChoice, DoesNotCostAJobTheHoldingsThatLetItPassTheQueue) {
 }
 
 TEST_F(SpillChoice, KeepsAVictimThatIsNeededOnlyToStayWithinAGuaranteeAndSoOutOfTheQueue) {
-  books().set_guarantee(*party("web"), 0, 20);
+  tree().set_guarantee(*party("web"), 0, 20);
   hold("web/1/a", 2);
   hold("web/1/b", 30);
   take("v/2/fixed", 68);

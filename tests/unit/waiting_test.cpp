@@ -11,7 +11,7 @@ TEST_F(Waiting, IsFirstComeFirstServedAndANewcomerGoesBehind) {
   EXPECT_EQ(wait("u/3/small", 10), "");
   EXPECT_EQ(wait("u/4/last", 40), "");
   EXPECT_EQ(take("v/5/newcomer", 5), "behind_queue device");
-  EXPECT_EQ(ledger.available(books().machine(), 0), 0);
+  EXPECT_EQ(ledger.available(tree().machine(), 0), 0);
   EXPECT_EQ(free("u/1/a"), "big ok, small ok");
   EXPECT_EQ(free("u/3/small"), "last ok");
 }
@@ -43,7 +43,7 @@ TEST_F(Waiting, AJobThatHeldMemoryBeforeTheHeadArrivedMayStillGrow) {
 }
 
 TEST_F(Waiting, ReservationsAndGuaranteesAreSpentPastTheQueueButGiveNoRightToMore) {
-  books().set_guarantee(*party("web"), 0, 20);
+  tree().set_guarantee(*party("web"), 0, 20);
   take("u/1/a", 60);
   wait("u/2/head", 70);
   EXPECT_EQ(take("web/3/b", 20), "ok");
@@ -82,10 +82,10 @@ TEST_F(Waiting, DeadlocksAreFoundAcrossDevicesAndOnOnesOwnLimit) {
 }
 
 TEST_F(Waiting, WaitersOwnContextsCountTowardsADeadlock) {
-  books().set_budget(0, 100, 100);
-  books().set_unmanaged(0, 30);
-  const Charge first = books().post(party("u/1/a"), 0, Purpose::overhead, 15, 0);
-  const Charge second = books().post(party("v/2/b"), 0, Purpose::overhead, 15, 0);
+  tree().set_budget(0, 100, 100);
+  tree().set_unmanaged(0, 30);
+  const Charge first = tree().charge(party("u/1/a"), 0, Purpose::overhead, 15, 0);
+  const Charge second = tree().charge(party("v/2/b"), 0, Purpose::overhead, 15, 0);
   take("u/1/a", 25);
   take("v/2/b", 25);
   EXPECT_EQ(wait("u/1/a", 25), "");
@@ -93,13 +93,13 @@ TEST_F(Waiting, WaitersOwnContextsCountTowardsADeadlock) {
 }
 
 TEST_F(Waiting, SoDoesAContextThatIsSetAsideForAWaitersJob) {
-  books().set_budget(0, 100, 100);
+  tree().set_budget(0, 100, 100);
   take("u/1", {party("u/1"), reserve, {{0, 10, 30}}});
   EXPECT_EQ(wait("u/1/a", 80), "a deadlock memory");
 }
 
 TEST_F(Waiting, AHolderIsLetPastAHeadThatIsWaitingForThatHolder) {
-  books().set_guarantee(*party("web"), 0, 10);
+  tree().set_guarantee(*party("web"), 0, 10);
   limit("u", 85);
   take("u/1/a", 10);
   wait("u/2/head", 80);  // on its user's limit, for now
@@ -127,9 +127,9 @@ TEST_F(Waiting, ARequestForSeveralDevicesKeepsItsPlaceAtEach) {
 TEST_F(Waiting, TwoGroupsCannotSendAWaiterToAndFroForEver) {
   limit("@g", 40);
   limit("@h", 40);
-  books().set_groups(*party("u/1"), {party("@g"), party("@h")});
-  books().set_groups(*party("v/2"), {party("@g")});
-  books().set_groups(*party("w/3"), {party("@h")});
+  tree().set_groups(*party("u/1"), {party("@g"), party("@h")});
+  tree().set_groups(*party("v/2"), {party("@g")});
+  tree().set_groups(*party("w/3"), {party("@h")});
   take("v/2/b", 30);
   wait("u/1/both", 20);
   EXPECT_EQ(take("w/3/c", 30), "ok");
@@ -139,7 +139,7 @@ TEST_F(Waiting, TwoGroupsCannotSendAWaiterToAndFroForEver) {
 }
 
 TEST_F(Waiting, NorCanAUsersLimitsOnTwoDevices) {
-  for (const DeviceIndex device : books().devices()) books().set_ceiling(*party("u"), device, 40);
+  for (const DeviceIndex device : tree().devices()) tree().set_ceiling(*party("u"), device, 40);
   take("u/1/a", 30);
   wait("u/2/both", ask_both("u/2/both", 20, true));
   EXPECT_EQ(take("u/3/b", {party("u/3/b"), Purpose::use, {{1, 30}}}), "ok");
@@ -154,12 +154,12 @@ TEST_F(Waiting, NewLimitsRefuseWhatCanNoLongerFitAndAdmitWhatNowDoes) {
   take("v/2/b", 20);
   wait("w/3/big", 90);
   wait("v/4/small", 20);
-  books().set_budget(0, 80, 1000);
+  tree().set_budget(0, 80, 1000);
   ledger.review();
-  EXPECT_EQ(settle(), "big never_fits device");
-  books().set_budget(0, 100, 1000);
+  EXPECT_EQ(serve_waiters(), "big never_fits device");
+  tree().set_budget(0, 100, 1000);
   limit("v", 50);
-  EXPECT_EQ(settle(), "small ok");
+  EXPECT_EQ(serve_waiters(), "small ok");
 }
 
 }  // namespace

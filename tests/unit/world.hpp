@@ -13,13 +13,13 @@ class World : public testing::Test {
   static constexpr Purpose reserve = Purpose::reservation;
 
   World() {
-    for (const DeviceIndex device : books().devices()) books().set_budget(device, 100, 1000);
+    for (const DeviceIndex device : tree().devices()) tree().set_budget(device, 100, 1000);
   }
   ~World() override {
     for (const auto& [ticket, who] : waiting_) ledger.withdraw(ticket);
   }
 
-  Books& books() { return ledger.books(); }
+  AccountTree& tree() { return ledger.tree(); }
 
   // A part that is a number is a job.
   const PartyRef& party(const std::string& path) {
@@ -28,25 +28,25 @@ class World : public testing::Test {
     const std::size_t slash = path.rfind('/');
     const std::string name = path.substr(slash + 1);
     if (slash == std::string::npos)
-      return found = books().open(name.starts_with('@') ? Scope::group : Scope::user, 0, name);
+      return found = tree().open(name.starts_with('@') ? Scope::group : Scope::user, 0, name);
     const bool is_job = name[0] <= '9';
-    return found = books().open(is_job ? Scope::job : Scope::process, is_job ? std::stoul(name) : 0, name,
-                                party(path.substr(0, slash)));
+    return found = tree().open(is_job ? Scope::job : Scope::process, is_job ? std::stoul(name) : 0, name,
+                               party(path.substr(0, slash)));
   }
   Account& account(const std::string& path) { return party(path)->accounts[0]; }
-  Account& device(DeviceIndex index = 0) { return books().machine().accounts[index]; }
-  void limit(const std::string& path, Bytes bytes) { books().set_ceiling(*party(path), 0, bytes); }
+  Account& device(DeviceIndex index = 0) { return tree().machine().accounts[index]; }
+  void limit(const std::string& path, Bytes bytes) { tree().set_ceiling(*party(path), 0, bytes); }
   Bytes available(const std::string& path) { return ledger.available(*party(path), 0); }
 
-  Ask ask(const std::string& who, Bytes bytes, Purpose purpose = Purpose::use) {
+  Demand ask(const std::string& who, Bytes bytes, Purpose purpose = Purpose::use) {
     return {party(who), purpose, {{0, bytes}}};
   }
-  Ask ask_both(const std::string& who, Bytes bytes, bool on_each) {
+  Demand ask_both(const std::string& who, Bytes bytes, bool on_each) {
     return {party(who), Purpose::use, {{0, bytes}, {1, bytes}}, on_each};
   }
 
   // "ok", or the reason and the limit.
-  std::string take(const std::string& who, const Ask& asked) {
+  std::string take(const std::string& who, const Demand& asked) {
     if (std::optional<Grant> grant = ledger.try_admit(asked)) return keep(who, std::move(*grant));
     return in_words(ledger.why_not(asked));
   }
@@ -54,30 +54,30 @@ class World : public testing::Test {
     return take(who, ask(who, bytes, purpose));
   }
 
-  // These go on to settle, and give its decisions in order, such as "a ok, b deadlock device".
-  std::string wait(const std::string& who, const Ask& asked) {
+  // These go on to serve the waiters, and give its decisions in order, such as "a ok, b deadlock device".
+  std::string wait(const std::string& who, const Demand& asked) {
     if (std::optional<Grant> grant = ledger.try_admit(asked))
       return "at once " + keep(who, std::move(*grant));
     Verdict<Ticket> ticket = ledger.enqueue(asked);
     if (!ticket) return "at once " + in_words(ticket.refusal());
     waiting_[*ticket] = who;
-    return settle();
+    return serve_waiters();
   }
   std::string wait(const std::string& who, Bytes bytes, Purpose purpose = Purpose::use) {
     return wait(who, ask(who, bytes, purpose));
   }
   std::string free(const std::string& who) {
     grants_.erase(who);
-    return settle();
+    return serve_waiters();
   }
   std::string leave(const std::string& who) {
     const auto waiter = std::ranges::find(waiting_, who, &decltype(waiting_)::value_type::second);
     ledger.withdraw(waiting_.extract(waiter).key());
-    return settle();
+    return serve_waiters();
   }
-  std::string settle() {
+  std::string serve_waiters() {
     std::string said;
-    for (Decision& decision : ledger.settle()) {
+    for (Decision& decision : ledger.serve_waiters()) {
       const std::string who = waiting_.extract(decision.ticket).mapped();
       said += (said.empty() ? "" : ", ") + party(who)->name + " ";
       said +=

@@ -1,0 +1,127 @@
+#include "daemon/api/handlers.hpp"
+#include "daemon/monitor/process.hpp"
+#include "daemon/reports/snapshot.hpp"
+
+namespace gb {
+namespace {
+
+// A new request gets a case here, and a handler in handlers.hpp unless it is one call.
+void route(const CallRef& call, const pb::Request& request) {
+  Core& core = call->core();
+  pb::Reply reply;
+  switch (request.body_case()) {
+    case pb::Request::kHello:
+      throw Error(Cause::invalid, "a connection says hello only once");
+    case pb::Request::kResume:
+      return resume(*call, request.resume());
+    case pb::Request::kGoodbye:
+      return call->defer(say_goodbye(call));
+    case pb::Request::kCancel:
+      call->client().waits.cancel_all();
+      if (const SessionRef& session = call->client().session) core.admission.cancel(*session, call->link);
+      return call->done();
+    case pb::Request::kRing:
+      CreditGrants::ring(*call->holder());
+      return call->done();
+    case pb::Request::kAvailable:
+      return report_available(*call, request.available().device());
+    case pb::Request::kSpend:
+      call->is_trial = request.spend().trial();
+      return core.credit_grants.spend(call->holder(), decode(request.spend().demand()),
+                                      request.spend().one_buffer(), call->is_trial, call->keep());
+    case pb::Request::kReserve:
+      return core.reservations.reserve(call->holder(), decode(request.reserve()), call->keep());
+    case pb::Request::kAllocate:
+      return call->defer(allocate(call, request.allocate()));
+    case pb::Request::kOpen:
+      return call->defer(open_buffer(call, request.open()));
+    case pb::Request::kRemove:
+      return call->defer(remove_buffer(call, request.remove()));
+    case pb::Request::kClose:
+      return close_handle(call, request.close().handle());
+    case pb::Request::kOpenWindow:
+      return open_window(*call);
+    case pb::Request::kPinWindow:
+      return call->defer(pin_window(call, request.pin_window().handle()));
+    case pb::Request::kTransfer:
+      return call->defer(transfer(call, request.transfer()));
+    case pb::Request::kChecksum:
+      return call->defer(checksum(call, request.checksum().handle()));
+    case pb::Request::kAttach:
+      return call->defer(attach(call, request.attach().handle()));
+    case pb::Request::kOpenJob:
+      return open_job(*call, request.open_job());
+    case pb::Request::kWatch:
+      return call->defer(watch(call));
+    case pb::Request::kSummarize:
+      return summarize(*call);
+    case pb::Request::kNotice:
+      return take_notice(*call, request.notice());
+    case pb::Request::kRelease:
+      return release(*call, request.release().handle());
+    case pb::Request::kReport:
+      call->api().report(*reply.mutable_snapshot());
+      return call->reply(reply);
+    case pb::Request::kRefusals:
+      call->api().refusals.write_to(*reply.mutable_refusals());
+      return call->reply(reply);
+    case pb::Request::BODY_NOT_SET:
+      break;
+  }
+  throw Error(Cause::unsupported, "this daemon (" GPUBUDGET_VERSION ") does not know the request");
+}
+
+// Whatever goes wrong with a hello costs the connection. After it, only the one request.
+void dispatch(Api& api, const ClientRef& client, const pb::Request& request) {
+  const auto call = std::make_shared<Call>(api, client, request.id());
+  if (!std::exchange(client->has_greeted, true)) {
+    if (!request.has_hello()) throw Error(Cause::invalid, "the first request must be a hello");
+    greet(*call, request.hello());
+    return;
+  }
+  api.host->run_after([&] {
+    try {
+      route(call, request);
+    } catch (const std::exception&) {
+      call->fail(std::current_exception());
+    }
+  });
+}
+
+}  // namespace
+
+std::unique_ptr<ProcessWatch> Client::watch_peer() {
+  return gb::watch_peer(*io, connection->socket(), connection->peer().pid);
+}
+
+Api::Api(asio::io_context& context, LinuxHost& loop, Core& rules, Devices& managed,
+         UserDatabase& user_database)
+    : io(&context), host(&loop), core(&rules), devices(&managed), names(&user_database) {
+  core->store.on_names_changed = [this] { buffer_names_changed.wake_all(); };
+}
+
+Task<> Api::converse(ConnectionRef connection) {
+  const auto client = std::make_shared<Client>(*io, connection);
+  const Connection::Handler handler = [&](const pb::Request& request) { dispatch(*this, client, request); };
+  clients.insert(client.get());
+  co_await connection->serve(handler);
+  clients.erase(client.get());
+  client->waits.cancel_all();
+  if (client->session) core->sessions.detach(client->session, *client);
+}
+
+void Api::fail_calls_on(DeviceSet failed) const {
+  for (Client* client : clients) {
+    const DeviceSet causes = failed & client->working_on;
+    if (causes.empty()) continue;
+    client->connection->send(error_reply(devices->at(*causes.begin()).failure()));
+    client->connection->close();
+  }
+}
+
+void Api::report(pb::Snapshot& out) const {
+  core->refresh(core->ledger.tree().devices(), steady_now());
+  take_snapshot(*core, *devices, out);
+}
+
+}  // namespace gb

@@ -1,0 +1,54 @@
+// Turns the requests on a connection into calls on the core, and its answers into replies.
+#pragma once
+
+#include "daemon/core/core.hpp"
+#include "daemon/device/device.hpp"
+#include "daemon/ipc/connection.hpp"
+#include "daemon/monitor/linux_host.hpp"
+#include "daemon/monitor/user_database.hpp"
+#include "daemon/reports/refusal_log.hpp"
+
+namespace gb {
+
+struct Window;
+
+// What the requests on one connection have set up.
+struct Client final : Link {
+  Client(asio::io_context& context, ConnectionRef its) : io(&context), connection(std::move(its)) {}
+  void hang_up() override { connection->close(); }
+  std::unique_ptr<ProcessWatch> watch_peer() override;
+
+  asio::io_context* io;
+  ConnectionRef connection;
+  bool has_greeted = false;
+  SessionRef session;  // an observer has none
+  std::shared_ptr<Window> window;
+  std::size_t calls_in_flight = 0;
+  DeviceSet working_on;  // those calls fail if any of these does
+  WaitList waits;        // those that the core does not know of
+};
+using ClientRef = std::shared_ptr<Client>;
+
+struct Api {
+  Api(asio::io_context& context, LinuxHost& loop, Core& rules, Devices& managed, UserDatabase& user_database);
+
+  // Until the connection closes.
+  Task<> converse(ConnectionRef connection);
+  // Ends the calls that wait for the drivers of these devices, which are out of service. Their connections go
+  // with them, since a driver may yet write to a window; their sessions stay.
+  void fail_calls_on(DeviceSet failed) const;
+  // The report that `status`, `top` and the metrics show.
+  void report(pb::Snapshot& out) const;
+
+  asio::io_context* io;
+  LinuxHost* host;
+  Core* core;
+  Devices* devices;
+  UserDatabase* names;
+  RefusalLog refusals;
+  std::set<Client*> clients;
+  WaitList buffer_names_changed;
+  std::map<JobId, WaitList> watchers;  // of a job's first refusal
+};
+
+}  // namespace gb

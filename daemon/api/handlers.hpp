@@ -1,0 +1,35 @@
+// What the daemon does for each request: decode it, call the core, and encode the answer. A coroutine takes
+// its arguments by value, since it outlives the frame that they came in.
+#pragma once
+
+#include "daemon/api/call.hpp"
+
+namespace gb {
+
+// session_requests.cpp
+void greet(Call& call, const pb::Hello& hello);
+void resume(Call& call, const pb::Resume& request);
+Task<> say_goodbye(CallRef call);
+void report_available(Call& call, DeviceIndex device);
+
+// buffer_requests.cpp
+Task<> allocate(CallRef call, pb::Allocate request);
+Task<> open_buffer(CallRef call, pb::Named request);
+Task<> remove_buffer(CallRef call, pb::Named request);
+void close_handle(const CallRef& call, std::uint64_t handle);
+
+// transfer_requests.cpp
+void open_window(Call& call);
+Task<> pin_window(CallRef call, std::uint64_t handle);
+Task<> transfer(CallRef call, pb::Transfer request);
+Task<> checksum(CallRef call, std::uint64_t handle);
+Task<> attach(CallRef call, std::uint64_t handle);
+
+// job_requests.cpp
+void open_job(Call& call, const pb::OpenJob& request);
+Task<> watch(CallRef call);
+void summarize(Call& call);
+void take_notice(Call& call, const pb::Notice& notice);
+void release(Call& call, JobId id);
+
+}  // namespace gb

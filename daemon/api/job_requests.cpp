@@ -1,0 +1,78 @@
+// Requests that open, follow and take from jobs.
+#include "daemon/api/handlers.hpp"
+#include "daemon/monitor/process.hpp"
+#include "daemon/reports/snapshot.hpp"
+#include "proto/model/text.hpp"
+#include "proto/wire/encode.hpp"
+
+namespace gb {
+namespace {
+
+std::string label(std::string_view text) {
+  constexpr std::size_t max_bytes = 64;
+  return printable(text.substr(0, max_bytes));
+}
+
+}  // namespace
+
+void open_job(Call& call, const pb::OpenJob& request) {
+  if (call.session()->credit) throw Error(Cause::invalid, "only a launcher opens a job");
+  JobTerms terms{.command = label(request.command()), .wait = request.wait_ms(), .tally = request.tally()};
+  if (request.has_limit()) terms.limit = decode(request.limit());
+  const std::optional<Wanted> reserve =
+      request.has_reserve() ? std::optional(decode(request.reserve())) : std::nullopt;
+  Reservations& reservations = call.core().reservations;
+  if (request.token().empty())
+    return reservations.open_job(call.session(), call.peer(), std::move(terms), reserve, call.keep());
+  reservations.reopen_job(call.session(), call.peer(), std::move(terms), reserve, label(request.token()),
+                          call);
+}
+
+Task<> watch(CallRef call) {
+  const JobRef job = call->core().jobs.find(call->job().id);
+  std::map<JobId, WaitList>& watchers = call->api().watchers;
+  {
+    Wait wait(*call->api().io, forever);
+    wait.join(watchers[job->id]);
+    wait.join(call->client().waits);
+    while (!job->first_refusal && !wait.is_over()) co_await wait.sleep();
+  }
+  if (watchers.at(job->id).empty()) watchers.erase(job->id);
+  job->first_refusal ? call->refuse_quietly(*job->first_refusal) : call->done();
+}
+
+void summarize(Call& call) {
+  Core& core = call.core();
+  const JobRef job = core.jobs.find(call.job().id);
+  core.sessions.reap(*job);
+  for (const auto& [id, session] : core.sessions.all()) {
+    if (!session->holds_within(*job)) continue;
+    for (const DeviceIndex device : session->credit->devices()) session->credit->read(device);
+  }
+  pb::Reply reply;
+  summarize_job(core.ledger.tree(), *job, *reply.mutable_summary());
+  call.reply(reply);
+}
+
+void take_notice(Call& call, const pb::Notice& notice) {
+  for (Job* job : call.job().lineage()) {
+    if (notice.driver_failed()) job->summary.set_driver_failures(job->summary.driver_failures() + 1);
+    if (!notice.unmanaged_device().empty())
+      job->summary.set_unmanaged_device(label(notice.unmanaged_device()));
+  }
+  call.done();
+}
+
+void release(Call& call, JobId id) {
+  Core& core = call.core();
+  const JobRef job = core.jobs.find(id);
+  if (!job) throw Error(Cause::not_found, "there is no job " + std::to_string(id));
+  if (job->user->uid != call.peer().uid && !is_admin(call.peer())) {
+    throw Error(Cause::denied, "job " + std::to_string(id) + " belongs to user " + job->user->name() +
+                                   "; only they or an admin may release it");
+  }
+  core.refresh(core.ledger.tree().devices(), steady_now());
+  call.number(core.reservations.release(*job));
+}
+
+}  // namespace gb

@@ -1,0 +1,86 @@
+// Requests that begin, resume and end a session, or ask what it could get.
+#include "daemon/api/handlers.hpp"
+#include "daemon/monitor/process.hpp"
+#include "proto/model/text.hpp"
+#include "proto/wire/encode.hpp"
+
+namespace gb {
+namespace {
+
+// An older daemon ignores a new field in silence, so a client looks here before it relies on one.
+constexpr std::array capabilities{"attach",  "buffers", "credit", "jobs",
+                                  "reclaim", "resume",  "spill",  "wait"};
+
+void enclose_page(Call& call, const Session& session) {
+  call.enclosure.lease = call.lease(Resource::descriptors);
+  call.enclosure.descriptor = session.credit->page().lend();
+}
+
+}  // namespace
+
+void greet(Call& call, const pb::Hello& hello) {
+  const Policy& policy = call.core().policy;
+  if (policy.allowed_gid && !call.peer().is_in(*policy.allowed_gid) && !is_admin(call.peer()))
+    throw Error(Cause::denied,
+                "the daemon serves only members of group " + quote(policy.settings.allow_group));
+  pb::Reply reply;
+  pb::Welcome& welcome = *reply.mutable_welcome();
+  for (const char* capability : capabilities) welcome.add_capabilities(capability);
+  for (const auto& [index, device] : call.core().devices) encode(device->info, *welcome.add_devices());
+  if (hello.role() == pb::Hello::OBSERVER) return call.reply(reply);
+
+  Greeting greeting{call.peer(), hello.role() == pb::Hello::LAUNCHER, hello.session(), hello.job_token()};
+  if (hello.has_limit()) greeting.limit = decode(hello.limit());
+  Session& session = *(call.client().session = call.core().sessions.greet(call.client(), greeting));
+  if (session.credit && hello.session() == 0) enclose_page(call, session);
+  welcome.set_session(session.id);
+  welcome.set_adrift(session.must_resume());
+  welcome.set_warning(session.process->warning);
+  if (const JobRef& job = session.process->job) {
+    welcome.set_job_devices(job->devices.bits);
+    welcome.set_wait_ms(job->terms.wait);
+    welcome.set_tally(job->terms.tally);
+  }
+  call.reply(reply);
+  if (hello.session() == 0 && !call.is_gone()) session.state = Session::State::current;
+}
+
+void resume(Call& call, const pb::Resume& request) {
+  const SessionRef& session = call.session();
+  if (!session->must_resume()) throw Error(Cause::invalid, "this session is not from before a restart");
+  enclose_page(call, *session);
+  Recovery::Holdings holdings;
+  for (const pb::Resume::Holding& holding : request.holdings())
+    holdings.credit[holding.device()] = holding.bytes();
+  for (const pb::Claim& claim : request.reservations())
+    holdings.reservations.push_back({claim.handle(), claim.device(), claim.size_bytes()});
+  call.core().recovery.resume(session, holdings);
+  pb::Reply reply;
+  pb::Resumed& resumed = *reply.mutable_resumed();
+  for (const auto& [handle, claim] : session->claims) resumed.add_handles()->set_handle(handle);
+  call.reply(reply);
+}
+
+// The reply waits until the driver has the session's buffers back.
+Task<> say_goodbye(CallRef call) {
+  Core& core = call->core();
+  const std::size_t buffers_before = core.store.buffers().size();
+  core.sessions.end(call->session(), call->link);
+  call->client().waits.cancel_all();
+  if (core.store.buffers().size() != buffers_before) {
+    for (const auto& [index, device] : core.devices) co_await call->on(*device).drain();
+  }
+  call->done();
+}
+
+void report_available(Call& call, DeviceIndex device) {
+  Core& core = call.core();
+  if (!core.ledger.tree().devices().contains(device))
+    throw Error(Cause::invalid, "the daemon does not manage device " + std::to_string(device));
+  const DeviceSet given = call.job().devices;
+  if ((!given.empty() && !given.contains(device)) || core.devices.at(device)->fault) return call.number(0);
+  core.refresh(DeviceSet::only(device), steady_now());
+  call.number(core.ledger.available(*call.holder()->process->party, device));
+}
+
+}  // namespace gb

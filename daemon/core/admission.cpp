@@ -1,0 +1,287 @@
+#include "daemon/core/admission.hpp"
+
+#include <fmt/format.h>
+
+#include <ranges>
+
+#include "daemon/ledger/invariant.hpp"
+
+namespace gb {
+namespace {
+
+constexpr Millis progress_interval = 500;
+// A process that was stopped this shortly before its turn is no different from one stopped just after it.
+// Not asking the kernel again so soon keeps a busy queue fast.
+constexpr Millis stopped_check_interval = 10;
+
+// One more, since the clock counts whole milliseconds and a wait must not end early.
+Millis deadline_of(const Wanted& wanted) {
+  return wanted.wait == 0 ? 0 : saturating_add(wanted.arrived + 1, wanted.wait);
+}
+
+}  // namespace
+
+Demand Admission::demand_for(const Wanted& wanted, const Job& job, PartyRef party, Purpose purpose) const {
+  const AccountTree& tree = ledger_->tree();
+  const DeviceSet allowed = job.devices.empty() ? tree.devices() : job.devices;
+  for (const DeviceIndex device : wanted.devices) {
+    if (!tree.devices().contains(device))
+      throw Error(Cause::invalid, fmt::format("the daemon does not manage device {}", device));
+    if (!allowed.contains(device))
+      throw Error(Cause::denied, fmt::format("device {} was not given to this job", device));
+  }
+  Demand demand{.party = std::move(party), .purpose = purpose, .on_each = wanted.on_each};
+  const DeviceSet devices = wanted.devices.empty() ? allowed : wanted.devices;
+  for (const DeviceIndex device : devices) {
+    if (tree.capacity(device).is_offline) {
+      if (wanted.on_each) throw devices_->at(device)->failure();
+      continue;
+    }
+    const Bytes size = wanted.size.of(policy_->devices.at(device).budget);
+    // A job may be given devices with nothing reserved on them.
+    if (size == 0 && demand.party->scope != Scope::job)
+      throw Error(Cause::invalid, "the size must be at least 1 byte");
+    // A party that has a floor there has had its context set aside already.
+    const bool brings_context =
+        purpose == Purpose::reservation && size != 0 && demand.party->accounts[device].floor == 0;
+    demand.placements.push_back({device, size, brings_context ? tree.capacity(device).context_bytes : 0});
+  }
+  if (demand.placements.empty()) throw devices_->at(*devices.begin())->failure();
+  return demand;
+}
+
+Request Admission::request_for(const SessionRef& holder, Wanted wanted, Purpose purpose,
+                               CallerRef caller) const {
+  const Process& process = *holder->process;
+  wanted.on_each = false;
+  return {wanted, demand_for(wanted, *process.job, process.party, purpose), holder, process.job,
+          std::move(caller)};
+}
+
+std::optional<Grant> Admission::try_admit(const Demand& demand) {
+  users_->fund_guarantees();
+  return ledger_->try_admit(demand);
+}
+
+std::optional<Grant> Admission::try_now(const Request& request) {
+  const Demand& demand = request.demand;
+  // A choice between devices needs their true figures from the start.
+  if (demand.placements.size() == 1) {
+    if (std::optional<Grant> grant = try_admit(demand)) return grant;
+  }
+  arbiter_->collect(demand.devices(), now_ < deadline_of(request.wanted) && !request.is_trial);
+  serve_waiters();
+  // Collecting may have found that the asker itself is dead.
+  if (!request.session->process) throw Error(Cause::invalid, "the session has ended");
+  return try_admit(demand);
+}
+
+void Admission::submit(Request request) {
+  now_ = std::max(now_, request.wanted.arrived);
+  request.id = next_id_++;
+  request.seen_running = now_;
+  admit(std::move(request));
+}
+
+void Admission::admit(Request request) {
+  const CallerRef caller = request.caller;
+  try {
+    if (request.place && is_stopped(request)) return keep(std::move(request), State::stopped);
+    if (now_ < held_until_) return keep(std::move(request), State::held);
+    if (std::optional<Grant> grant = try_now(request)) return conclude(std::move(request), std::move(*grant));
+    if (request.is_trial) return caller->refuse({}, *request.job);
+    if (arbiter_->is_busy_on(request.demand.devices()) || make_room(request.demand, std::nullopt, request.id))
+      return keep(std::move(request), State::held);
+    if (now_ >= deadline_of(request.wanted)) {
+      Refusal refusal = ledger_->why_not(request.demand);
+      return conclude(std::move(request), std::move(refusal));
+    }
+    Lease place = users_->lease(request.job->user, {Resource::waiters});
+    Verdict<Ticket> ticket = ledger_->enqueue(request.demand);
+    if (!ticket) return conclude(std::move(request), std::move(ticket.refusal()));
+    request.place = std::move(place);
+    request.ticket = *ticket;
+    const DeviceSet devices = request.demand.devices();
+    keep(std::move(request), State::queued);
+    arbiter_->collect(devices, true);  // now that somebody waits, this asks each holder to ring
+  } catch (const std::exception&) {
+    caller->fail(std::current_exception());
+  }
+}
+
+void Admission::keep(Request request, State state) {
+  request.state = state;
+  request.session->requests.insert(request.id);
+  if (state == State::queued) {
+    by_ticket_[request.ticket] = request.id;
+  } else {
+    unqueued_.insert(request.id);
+  }
+  request.timer = state == State::held ? forever : deadline_of(request.wanted);
+  if (state == State::queued && request.wanted.wants_progress) request.timer = now_;
+  timers_.emplace(request.timer, request.id);
+  requests_.emplace(request.id, std::move(request));
+}
+
+Request Admission::take(RequestId id) {
+  Request request = std::move(requests_.extract(id).mapped());
+  if (by_ticket_.erase(request.ticket) != 0) ledger_->withdraw(request.ticket);
+  unqueued_.erase(id);
+  timers_.erase({request.timer, id});
+  request.session->requests.erase(id);
+  return request;
+}
+
+void Admission::conclude(Request request, Verdict<Grant> verdict) {
+  const DeviceIndex device = verdict ? verdict->charges.front().device() : verdict.refusal().device;
+  if (std::exchange(request.place, std::nullopt)) wait_times_[device].add(now_ - request.wanted.arrived);
+  try {
+    if (verdict) return request.apply(request, std::move(*verdict));
+    if (arbiter_->lacks_only_room_for_victims(request.demand))
+      verdict.refusal().spill = policy_->devices.at(device).spill == 0 ? SpillState::off : SpillState::full;
+    request.caller->refuse(verdict.refusal(), *request.job);
+  } catch (const std::exception&) {
+    request.caller->fail(std::current_exception());
+  }
+}
+
+void Admission::give_up(RequestId id, Reason reason) {
+  const Request& request = requests_.at(id);
+  Refusal refusal = by_ticket_.contains(request.ticket) ? ledger_->why_waiting(request.ticket)
+                                                        : ledger_->why_not(request.demand);
+  refusal.reason = reason;
+  conclude(take(id), std::move(refusal));
+}
+
+// Answering one request may end others, so this goes by ids.
+void Admission::for_each_of(const std::vector<RequestId>& ids, const std::function<void(Request&)>& visit) {
+  for (const RequestId id : ids) {
+    if (const auto found = requests_.find(id); found != requests_.end()) visit(found->second);
+  }
+}
+
+void Admission::for_each(const std::function<void(Request&)>& visit) {
+  const auto ids = std::views::keys(requests_);
+  for_each_of({ids.begin(), ids.end()}, visit);
+}
+
+void Admission::cancel(Session& session, const Link* link) {
+  for_each_of({session.requests.begin(), session.requests.end()}, [&](const Request& request) {
+    if (link == nullptr || request.caller->link == link) give_up(request.id, Reason::cancelled);
+  });
+}
+
+void Admission::supersede(const User& user, const std::string& name) {
+  for_each([&](const Request& request) {
+    if (request.buffer_name == name && request.job->user.get() == &user)
+      take(request.id).caller->superseded();
+  });
+}
+
+void Admission::fail_on(const DeviceMemory& device) {
+  const auto is_in_service = [&](const Placement& placement) {
+    return !ledger_->tree().capacity(placement.device).is_offline;
+  };
+  for_each([&](const Request& request) {
+    if (!request.demand.is_met(is_in_service))
+      take(request.id).caller->fail(std::make_exception_ptr(device.failure()));
+  });
+}
+
+bool Admission::is_stopped(Request& request) const {
+  if (now_ <= request.seen_running + stopped_check_interval) return false;
+  if (request.session->process->watch->is_stopped()) return true;
+  request.seen_running = now_;
+  return false;
+}
+
+void Admission::serve_waiters() {
+  for (users_->fund_guarantees(); ledger_->has_work(); users_->fund_guarantees()) {
+    std::vector<Decision> decisions = ledger_->serve_waiters();
+    // They have all left the ledger's queues already, and nothing may try to withdraw one.
+    std::vector<RequestId> ids;
+    ids.reserve(decisions.size());
+    for (const Decision& decision : decisions) ids.push_back(by_ticket_.extract(decision.ticket).mapped());
+    for (std::size_t i = 0; i < ids.size(); ++i) {
+      if (!requests_.contains(ids[i])) continue;
+      Request request = take(ids[i]);
+      if (decisions[i].verdict && is_stopped(request)) {
+        keep(std::move(request), State::stopped);
+      } else {
+        conclude(std::move(request), std::move(decisions[i].verdict));
+      }
+    }
+  }
+}
+
+void Admission::retry_held() {
+  for_each_of({unqueued_.begin(), unqueued_.end()}, [&](const Request& request) {
+    if (request.state == State::held) admit(take(request.id));
+  });
+}
+
+bool Admission::make_room(const Demand& demand, std::optional<Ticket> ticket, RequestId newcomer) {
+  return arbiter_->make_room(demand, ticket, [this, newcomer](const std::exception_ptr& error) {
+    // Whoever the plan was for goes first. Others may have taken free bytes meanwhile, and then it plans
+    // again.
+    if (requests_.contains(newcomer)) error ? take(newcomer).caller->fail(error) : admit(take(newcomer));
+    serve_waiters();
+    retry_held();
+  });
+}
+
+void Admission::relieve(DeviceIndex device) {
+  const AccountTree& tree = ledger_->tree();
+  if (!tree.is_overcommitted(device) && !users_->is_owing_on(device)) return;
+  arbiter_->collect(DeviceSet::only(device));
+  serve_waiters();
+  if (tree.is_overcommitted(device))
+    make_room({.party = tree.root(), .placements = {{device}}}, std::nullopt);
+}
+
+void Admission::poll_waiters() {
+  for_each_of({unqueued_.begin(), unqueued_.end()}, [&](Request& request) {
+    if (request.state == State::stopped && !is_stopped(request)) admit(take(request.id));
+  });
+  for (bool has_new_heads = true; std::exchange(has_new_heads, false);) {
+    serve_waiters();
+    for (const Ticket head : ledger_->queues().heads()) {
+      Request& request = requests_.at(by_ticket_.at(head));
+      if (is_stopped(request)) {
+        keep(take(request.id), State::stopped);
+        has_new_heads = true;
+      } else {
+        make_room(ledger_->queues().waiters().at(head).demand, head);
+      }
+    }
+  }
+}
+
+Millis Admission::run(Millis now) {
+  now_ = std::max(now_, now);
+  if (held_until_ != 0 && now_ >= held_until_) {
+    held_until_ = 0;
+    retry_held();
+  }
+  for (serve_waiters(); !timers_.empty() && timers_.begin()->first <= now_; serve_waiters()) {
+    Request& request = requests_.at(timers_.begin()->second);
+    if (now_ >= deadline_of(request.wanted)) {
+      give_up(request.id, Reason::timed_out);
+    } else if (is_stopped(request)) {  // its progress reports would pile up unread
+      keep(take(request.id), State::stopped);
+    } else {
+      request.caller->queued(ledger_->queues().place(request.ticket), ledger_->why_waiting(request.ticket));
+      timers_.erase(timers_.begin());
+      request.timer = std::min(deadline_of(request.wanted), now_ + progress_interval);
+      timers_.emplace(request.timer, request.id);
+    }
+  }
+  invariant(by_ticket_.size() == ledger_->queues().waiters().size() &&
+                by_ticket_.size() + unqueued_.size() == requests_.size() &&
+                timers_.size() == requests_.size(),
+            "every request is in one state, and every waiter in the ledger has a request");
+  return std::min(timers_.empty() ? forever : timers_.begin()->first,
+                  held_until_ != 0 ? held_until_ : forever);
+}
+
+}  // namespace gb

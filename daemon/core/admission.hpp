@@ -1,0 +1,90 @@
+// Takes every request for memory from its arrival to its answer:
+//
+//   it fits ----------------------------------------------------------> granted
+//   it fits once the reclaimers have collected what is free to take --> granted
+//   evicting would make it fit: held until that is done, then again from the top
+//   it may not wait, or can never fit --------------------------------> refused
+//   queued in the ledger ---------------------------------------------> granted, timed out or in a deadlock
+#pragma once
+
+#include "daemon/core/arbiter.hpp"
+#include "daemon/core/request.hpp"
+#include "daemon/core/wait_histogram.hpp"
+
+namespace gb {
+
+class Admission {
+ public:
+  Admission(Ledger& ledger, Arbiter& arbiter, Users& users, const Policy& policy, const DeviceTable& devices)
+      : ledger_(&ledger), arbiter_(&arbiter), users_(&users), policy_(&policy), devices_(&devices) {}
+
+  // The ledger's form of what a client wants, on the devices that its job may use. Throws if that is none.
+  [[nodiscard]] Demand demand_for(const Wanted& wanted, const Job& job, PartyRef party,
+                                  Purpose purpose) const;
+  // A holder's request for its own account, on one device, with `apply` yet to be filled in.
+  [[nodiscard]] Request request_for(const SessionRef& holder, Wanted wanted, Purpose purpose,
+                                    CallerRef caller) const;
+  // The caller is answered now or later.
+  void submit(Request request);
+  // Grants now or changes nothing, and disturbs nobody.
+  std::optional<Grant> try_admit(const Demand& demand);
+
+  // Ends the session's waits: those that came over this connection, or all.
+  void cancel(Session& session, const Link* link = nullptr);
+  // Ends the waits for a buffer whose name has just been taken.
+  void supersede(const User& user, const std::string& name);
+  // Fails the requests that cannot go on without this device, which has just been taken out of service.
+  void fail_on(const DeviceMemory& device);
+  // After a limit has changed.
+  void review() { ledger_->review(); }
+  // Holds every new request back until then.
+  void hold_until(Millis time) { held_until_ = time; }
+
+  // Answers those whose turn or time has come. Returns when it must next be called at the latest.
+  Millis run(Millis now);
+  void serve_waiters();
+  // Makes room on a device that is overcommitted, as far as the reclaimers can.
+  void relieve(DeviceIndex device);
+  // What no event announces: a waiter that was stopped or continued, and a head that evicting would now
+  // serve.
+  void poll_waiters();
+
+  // In the order of arrival.
+  [[nodiscard]] const std::map<RequestId, Request>& requests() const { return requests_; }
+  [[nodiscard]] Millis now() const { return now_; }
+  [[nodiscard]] const WaitTimes& wait_times() const { return wait_times_; }
+
+ private:
+  using State = Request::State;
+
+  // Takes a request from the top of the diagram above.
+  void admit(Request request);
+  std::optional<Grant> try_now(const Request& request);
+  bool make_room(const Demand& demand, std::optional<Ticket> ticket, RequestId newcomer = 0);
+  void retry_held();
+  void conclude(Request request, Verdict<Grant> verdict);
+  void give_up(RequestId id, Reason reason);
+  bool is_stopped(Request& request) const;
+
+  // Into the table and its indexes, and out again.
+  void keep(Request request, State state);
+  Request take(RequestId id);
+  void for_each_of(const std::vector<RequestId>& ids, const std::function<void(Request&)>& visit);
+  void for_each(const std::function<void(Request&)>& visit);
+
+  Ledger* ledger_;
+  Arbiter* arbiter_;
+  Users* users_;
+  const Policy* policy_;
+  const DeviceTable* devices_;
+  Millis now_ = 0;
+  Millis held_until_ = 0;
+  RequestId next_id_ = 1;
+  std::map<RequestId, Request> requests_;
+  std::map<Ticket, RequestId> by_ticket_;
+  std::set<std::pair<Millis, RequestId>> timers_;
+  std::set<RequestId> unqueued_;  // held or stopped
+  WaitTimes wait_times_;
+};
+
+}  // namespace gb

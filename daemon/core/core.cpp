@@ -1,0 +1,88 @@
+#include "daemon/core/core.hpp"
+
+namespace gb {
+namespace {
+
+constexpr Millis exec_check_interval = 2000;  // unless somebody waits; each check is a system call per holder
+
+std::vector<DeviceInfo> infos_of(const DeviceTable& devices) {
+  std::vector<DeviceInfo> infos;
+  for (const auto& [index, device] : devices) infos.push_back(device->info);
+  return infos;
+}
+
+}  // namespace
+
+Core::Core(Host& machine, DeviceTable managed, Policy first_policy)
+    : host(&machine),
+      devices(std::move(managed)),
+      journal([this] { host->wake(); }),
+      ledger(infos_of(devices), [this] { host->wake(); }) {
+  arbiter.set_reclaimers({&sessions, &credit, &residency});  // the cheapest first
+  sessions.on_departure = [this](const Process& process) { unmanaged.forget(process); };
+  jobs.on_end = [this](JobId job) { store.end_job(job); };
+  store.on_released = [this] {
+    if (residency.has_blocked()) host->wake();
+  };
+  reload(std::move(first_policy));
+}
+
+Millis Core::run(Millis now) {
+  Millis next = admission.run(now);
+  while (residency.resume_blocked()) next = admission.run(now);
+  journal.flush();
+  return next;
+}
+
+void Core::refresh(DeviceSet on, Millis now) {
+  arbiter.collect(on);
+  run(now);
+}
+
+void Core::poll(Millis now) {
+  run(now);
+  const bool has_waiters = !admission.requests().empty();
+  if (has_waiters || now >= next_exec_check_) {
+    sessions.look_for_execs();
+    next_exec_check_ = now + exec_check_interval;
+  }
+  if (has_waiters) {
+    arbiter.collect(ledger.tree().devices());  // a holder may have been stopped before it could ring
+    admission.poll_waiters();
+  }
+  for (const auto& [index, device] : devices) admission.relieve(index);
+}
+
+void Core::reload(Policy new_policy) {
+  // Credit that was handed out under the old limits must not be spent under the new.
+  arbiter.collect(ledger.tree().devices());
+  policy = std::move(new_policy);
+  for (const auto& [index, limits] : policy.devices)
+    ledger.tree().set_budget(index, limits.budget, limits.usable);
+  const auto old_groups = users.groups();  // waiters point at them until they have been reviewed
+  users.apply_policy();
+  jobs.apply_policy();
+  sessions.publish_ceilings();
+  ledger.review();
+  admission.serve_waiters();
+  for (const auto& [index, device] : devices) admission.relieve(index);
+}
+
+void Core::set_fault(DeviceIndex device, std::optional<std::string> fault) {
+  ledger.tree().capacity(device).is_offline = fault.has_value();
+  devices.at(device)->fault = std::move(fault);
+  if (devices.at(device)->fault) admission.fail_on(*devices.at(device));
+  ledger.review();
+  arbiter.collect(DeviceSet::only(device));
+}
+
+void Core::stop() {
+  credit.collect_for_the_last_time(ledger.tree().devices());
+  for (const JobRef& job : jobs.all()) jobs.save(*job);
+  journal.try_commit();
+  journal.write_to(nullptr);
+  sessions.end_all();
+  store.clear();
+}
+
+}  // namespace gb

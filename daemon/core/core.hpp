@@ -1,0 +1,58 @@
+// The daemon's rules, with no sockets, wire messages, threads or clocks. The core takes commands, which are
+// calls on its parts, and events, which are the calls below. It reaches the world only through Host,
+// DeviceMemory, JournalFile, Link and Caller, so the simulator runs exactly the code that the daemon does.
+//
+// This is where the parts are joined. Each is handed only what it needs, and only parts that stand above it.
+#pragma once
+
+#include "daemon/core/buffers.hpp"
+#include "daemon/core/credit_grants.hpp"
+#include "daemon/core/recovery.hpp"
+#include "daemon/core/reservations.hpp"
+#include "daemon/core/residency.hpp"
+#include "daemon/core/unmanaged.hpp"
+
+namespace gb {
+
+struct Core {
+  // recovery.replay() comes next, and then journal.write_to().
+  Core(Host& machine, DeviceTable managed, Policy first_policy);
+
+  // Does all that is due: after each command or event, when the host is woken, and at the time that it
+  // returned.
+  Millis run(Millis now);
+  // Makes the ledger's figures exact, for a report.
+  void refresh(DeviceSet on, Millis now);
+  // Looks for what no event announces. It should be called a few times a second while there are sessions.
+  void poll(Millis now);
+  // Puts a new policy in force. A limit that is lowered only stops growth.
+  void reload(Policy new_policy);
+  // Takes a device out of service, or with no fault puts it back. What is charged on it stays charged.
+  void set_fault(DeviceIndex device, std::optional<std::string> fault);
+  // Leaves the journal exact for the next daemon, and then lets go of everything.
+  void stop();
+
+  Host* host;
+  DeviceTable devices;
+  Policy policy;
+  Journal journal;
+  Ledger ledger;
+  Users users{ledger, policy, host->descriptor_limit};
+  BufferStore store{journal};
+  Jobs jobs{ledger.tree(), policy, users, journal, *host};
+  CreditReclaimer credit{ledger, users, journal};
+  Arbiter arbiter{ledger};
+  Admission admission{ledger, arbiter, users, policy, devices};
+  Sessions sessions{ledger.tree(), users, jobs, credit, admission, journal, *host};
+  Residency residency{store, admission, policy};
+  CreditGrants credit_grants{ledger, admission, credit};
+  Reservations reservations{users, jobs, sessions, admission};
+  Buffers buffers{users, store, admission, credit, devices};
+  UnmanagedUse unmanaged{ledger.tree(), policy, sessions, admission, *host};
+  Recovery recovery{ledger.tree(), users, jobs, store, sessions, admission, journal, devices, *host};
+
+ private:
+  Millis next_exec_check_ = 0;
+};
+
+}  // namespace gb

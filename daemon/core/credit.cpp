@@ -1,0 +1,116 @@
+#include "daemon/core/credit.hpp"
+
+namespace gb {
+
+bool CreditReclaimer::is_short(DeviceIndex device) const {
+  return is_stopping_ || ledger_->queues().any_on(device) || users_->is_owing_on(device) ||
+         ledger_->tree().is_overcommitted(device) || ledger_->tree().capacity(device).is_offline;
+}
+
+void CreditReclaimer::collect(DeviceSet devices, bool can_wait) {
+  for (const DeviceIndex device : devices) {
+    const std::set<Credit*>& credits = (can_wait && is_short(device) ? unmarked_ : all_).at(device);
+    // Taking back may drop it from the set.
+    for (auto next = credits.begin(); next != credits.end();) (*next++)->take_back(device);
+  }
+}
+
+void CreditReclaimer::collect_for_the_last_time(DeviceSet devices) {
+  is_stopping_ = true;
+  collect(devices, false);
+}
+
+void CreditReclaimer::read_if_few(DeviceIndex device) {
+  constexpr std::size_t few = 64;
+  if (all_.at(device).size() > few) return;
+  for (Credit* credit : all_.at(device)) credit->read(device);
+}
+
+Credit::~Credit() {
+  for (const DeviceIndex device : devices()) {
+    read(device);
+    reclaimer_->all_.at(device).erase(this);
+    reclaimer_->unmarked_.at(device).erase(this);
+  }
+}
+
+// Passes through the peak since the last look, so that the accounts above see it too.
+void Credit::note_unspent(Line& line, Bytes unspent, Bytes lowest_from) const {
+  const Bytes granted = line.charge.bytes();
+  const Bytes lowest = page_->restart_lowest(line.charge.device(), lowest_from);
+  line.charge.set_used(granted - std::min({lowest, unspent, granted}));
+  line.recent_peak = std::max(line.recent_peak, line.charge.used_bytes());
+  line.charge.set_used(granted - std::min(unspent, granted));
+}
+
+void Credit::read(DeviceIndex device) {
+  if (const auto line = lines_.find(device); line != lines_.end()) {
+    const Bytes unspent = page_->unspent(device);
+    note_unspent(line->second, unspent, unspent);
+  }
+}
+
+void Credit::take_back(DeviceIndex device) {
+  const auto found = lines_.find(device);
+  if (found == lines_.end()) return;
+  Line& line = found->second;
+  const bool ring = reclaimer_->is_short(device);
+  note_unspent(line, page_->take_back(device, ring), 0);
+  mark(device, line, ring);
+  reduce_to(device, line.charge.used_bytes());
+}
+
+void Credit::mark(DeviceIndex device, Line& line, bool will_ring) {
+  if (std::exchange(line.will_ring, will_ring) == will_ring) return;
+  std::set<Credit*>& unmarked = reclaimer_->unmarked_.at(device);
+  if (will_ring) {
+    unmarked.erase(this);
+  } else {
+    unmarked.insert(this);
+  }
+}
+
+void Credit::reduce_to(DeviceIndex device, Bytes bytes) {
+  if (bytes >= granted(device)) return;
+  lines_.at(device).charge.shrink_to(bytes);
+  if (bytes == 0) reclaimer_->all_.at(device).erase(this);
+  save();
+}
+
+void Credit::add(Charge charge) {
+  const DeviceIndex device = charge.device();
+  Line& line = lines_[device];
+  line.charge.absorb(std::move(charge));
+  reclaimer_->all_.at(device).insert(this);
+  mark(device, line, false);
+  save();
+}
+
+void Credit::save() {
+  journal::Record record;
+  journal::Credit& credit = *record.mutable_credit();
+  credit.set_session(session_);
+  for (const auto& [device, line] : lines_) {
+    if (line.charge.bytes() != 0) journal::add(*credit.mutable_granted(), device, line.charge.bytes());
+  }
+  reclaimer_->journal_->put(entry_, record);
+}
+
+DeviceSet Credit::devices() const {
+  DeviceSet devices;
+  for (const auto& [device, line] : lines_) devices.insert(device);
+  return devices;
+}
+
+Bytes Credit::granted(DeviceIndex device) const {
+  const auto line = lines_.find(device);
+  return line != lines_.end() ? line->second.charge.bytes() : 0;
+}
+
+Bytes Credit::take_recent_peak(DeviceIndex device) {
+  read(device);
+  const auto line = lines_.find(device);
+  return line != lines_.end() ? std::exchange(line->second.recent_peak, line->second.charge.used_bytes()) : 0;
+}
+
+}  // namespace gb

@@ -1,0 +1,28 @@
+// Grants of credit, which pays for memory that a holder allocates for itself.
+#pragma once
+
+#include "daemon/core/admission.hpp"
+
+namespace gb {
+
+class CreditGrants {
+ public:
+  CreditGrants(const Ledger& ledger, Admission& admission, CreditReclaimer& credit)
+      : ledger_(&ledger), admission_(&admission), credit_(&credit) {}
+
+  // For an allocation that the holder's page could not cover. What it asks for is granted as already spent:
+  // were it put in the page, two askers could take it from each other for ever.
+  void spend(const SessionRef& session, const Wanted& wanted, bool one_buffer, bool is_trial,
+             CallerRef caller);
+  // The holder has freed something on a page that was marked.
+  static void ring(Session& session);
+
+ private:
+  void apply(const Request& request, Charge spent);
+
+  const Ledger* ledger_;
+  Admission* admission_;
+  CreditReclaimer* credit_;
+};
+
+}  // namespace gb

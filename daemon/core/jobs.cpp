@@ -1,0 +1,146 @@
+#include "daemon/core/jobs.hpp"
+
+#include <fmt/format.h>
+
+#include <charconv>
+
+#include "proto/model/error.hpp"
+#include "proto/model/text.hpp"
+
+namespace gb {
+
+std::vector<Job*> Job::lineage() {
+  std::vector<Job*> jobs;
+  for (Job* job = this; job != nullptr; job = job->parent.get()) jobs.push_back(job);
+  return jobs;
+}
+
+JobRef Jobs::open(const Credentials& opener, JobRef parent, JobTerms terms, JobId id) {
+  if (parent && parent->lineage().size() >= max_depth)
+    throw Error(Cause::exhausted, fmt::format("jobs cannot be nested more than {} deep", max_depth));
+  const JobRef job = add(id == 0 || id > max_id || find(id) ? next_id_ : id, opener, std::move(parent),
+                         std::move(terms), users_->lease(users_->get(opener.uid), {Resource::handles}));
+  if (job->parent) job->devices = job->parent->devices;
+  save(*job);
+  return job;
+}
+
+JobRef Jobs::open_placeholder(const Credentials& opener, JobRef parent, JobTerms terms,
+                              const JobToken& token) {
+  JobId id = 0;
+  std::from_chars(token.data(), token.data() + token.size(), id);
+  // A token is the client's word, and must not be able to use the ids up.
+  constexpr JobId max_step = 1'000'000;
+  JobRef job = open(opener, std::move(parent), std::move(terms), id < next_id_ + max_step ? id : 0);
+  job->is_placeholder = true;
+  set_token(job, printable(token));
+  return job;
+}
+
+JobRef Jobs::restore(const journal::Job& record, JobRef parent) {
+  const bool is_too_deep = parent && parent->lineage().size() >= max_depth;
+  if (record.id() == 0 || record.id() > max_id || find(record.id()) || is_too_deep) return nullptr;
+  JobTerms terms{.command = printable(record.command()), .wait = record.wait_ms(), .tally = record.tally()};
+  if (record.has_limit()) terms.limit = Size{record.limit().bytes(), record.limit().millionths()};
+  JobRef job =
+      add(record.id(), {record.pid(), record.uid(), {record.gids().begin(), record.gids().end()}},
+          std::move(parent), std::move(terms), Lease(users_->get(record.uid()), {Resource::handles}));
+  job->summary = record.summary();
+  job->is_placeholder = record.is_placeholder();
+  if (!record.token().empty() && !find(record.token())) set_token(job, record.token());
+  return job;
+}
+
+JobRef Jobs::add(JobId id, const Credentials& opener, JobRef parent, JobTerms terms, Lease lease) {
+  retire_ids(id);
+  const auto end = [this](const Job* job) {
+    by_key_.erase(job->id);
+    by_key_.erase(job->token);
+    on_end(job->id);
+    delete job;
+  };
+  JobRef job(
+      new Job{
+          .id = id, .user = users_->get(opener.uid), .parent = std::move(parent), .lease = std::move(lease)},
+      end);
+  by_key_[id] = job;
+  job->party = tree_->open(Scope::job, id, "", job->parent ? job->parent->party : job->user->party);
+  job->party->pid = opener.pid;
+  if (!job->parent) users_->join_groups(*job->party, opener.gids);
+  set_terms(*job, std::move(terms));
+  return job;
+}
+
+void Jobs::set_terms(Job& job, JobTerms terms) {
+  if (job.parent) {
+    if (terms.wait == 0) terms.wait = job.parent->terms.wait;
+    terms.tally = terms.tally || job.parent->terms.tally;
+  }
+  const std::optional<Size> limit =
+      terms.limit || job.parent ? terms.limit : policy_->settings.every_job.limit;
+  for (const DeviceIndex device : tree_->devices())
+    tree_->set_ceiling(*job.party, device, policy_->bytes(limit, device, unlimited));
+  job.party->name = terms.command;
+  job.terms = std::move(terms);
+}
+
+void Jobs::set_token(const JobRef& job, JobToken token) {
+  if (token.empty()) token = fmt::format("{}-{:016x}{:016x}", job->id, host_->random(), host_->random());
+  job->token = std::move(token);
+  by_key_[job->token] = job;
+  save(*job);
+}
+
+void Jobs::retire_ids(JobId last) {
+  next_id_ = std::max(next_id_, std::min(last, max_id) + 1);
+  journal::Record record;
+  record.set_next_job_id(next_id_);
+  journal_->put(next_id_entry_, record);
+}
+
+void Jobs::save(Job& job) const {
+  journal::Record whole;
+  journal::Job& record = *whole.mutable_job();
+  record.set_id(job.id);
+  record.set_token(job.token);
+  record.set_uid(job.user->uid);
+  record.set_pid(job.party->pid);
+  record.mutable_gids()->Add(job.party->gids.begin(), job.party->gids.end());
+  if (job.parent) record.set_parent(job.parent->id);
+  record.set_command(job.terms.command);
+  if (job.terms.limit) {
+    record.mutable_limit()->set_bytes(job.terms.limit->bytes);
+    record.mutable_limit()->set_millionths(job.terms.limit->millionths);
+  }
+  record.set_wait_ms(job.terms.wait);
+  record.set_tally(job.terms.tally);
+  record.set_devices(job.devices.bits);
+  record.set_is_placeholder(job.is_placeholder);
+  for (const Charge& charge : job.reservation.charges)
+    journal::add(*record.mutable_reservation(), charge.device(), charge.bytes());
+  for (const DeviceIndex device : tree_->devices()) {
+    if (const Bytes peak = job.party->accounts[device].peak)
+      journal::add(*record.mutable_peaks(), device, peak);
+  }
+  if (!job.token.empty()) *record.mutable_summary() = job.summary;
+  journal_->put(job.entry, whole);
+}
+
+JobRef Jobs::find(const JobKey& key) const {
+  const auto found = by_key_.find(key);
+  return found != by_key_.end() ? found->second.lock() : nullptr;
+}
+
+std::vector<JobRef> Jobs::all() const {
+  std::vector<JobRef> jobs;
+  for (const auto& [key, job] : by_key_) {
+    if (std::holds_alternative<JobId>(key)) jobs.push_back(job.lock());
+  }
+  return jobs;
+}
+
+void Jobs::apply_policy() {
+  for (const JobRef& job : all()) set_terms(*job, job->terms);
+}
+
+}  // namespace gb

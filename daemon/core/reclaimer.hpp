@@ -1,0 +1,27 @@
+// A way of getting device memory back from those who have it. The arbiter has a list of them, cheapest first.
+#pragma once
+
+#include "daemon/ledger/ledger.hpp"
+
+namespace gb {
+
+class Reclaimer {
+ public:
+  // With the victim's charge, which its owner no longer needs; or with what went wrong.
+  using Evicted = std::function<void(Charge, std::exception_ptr)>;
+
+  virtual ~Reclaimer() = default;
+
+  // Takes back, at once, whatever costs nobody anything to lose. That needs no plan, so it is done for every
+  // shortage. If the asker `can_wait`, it may leave out what will be announced shortly anyway.
+  virtual void collect(DeviceSet /*devices*/, bool /*can_wait*/) {}
+
+  // What else it could free, at a cost to somebody. Asking disturbs nothing.
+  virtual Offer offer(DeviceIndex /*device*/) { return {}; }
+  // Frees one victim of that offer. It is called only for a whole plan that ends the shortage, and `done`
+  // comes later, once the driver has the memory back.
+  virtual void evict(const Victim& /*victim*/, Evicted /*done*/) {
+  }  // NOLINT(performance-unnecessary-value-param)
+};
+
+}  // namespace gb

@@ -1,0 +1,61 @@
+// How a new daemon takes over from the last one, which may have crashed, without granting anything twice.
+//
+// 1. Replay. Every grant was in the journal before its client heard of it, so the journal holds at least what
+//    anybody has. All of it is charged again, whatever today's limits say, except for processes that have
+//    ended since. Credit counts as spent, because its holder is still on the old daemon's page. Buffers are
+//    adopted from the service manager's descriptor store, or else marked as lost.
+// 2. Resume. Each holder reconnects, says what credit and reservations it has, and gets a new page. That
+//    normally only lowers what the journal said, by grants whose replies were lost in the crash.
+//
+// A journal that was deleted or cut short holds less than was granted. Then the clients' own word is taken:
+// a holder's in resume(), and a launcher's in Reservations::reopen_job(). Where the cut can be seen, new
+// requests are held for a grace period, so that nobody is given memory that is about to be claimed.
+#pragma once
+
+#include "daemon/core/sessions.hpp"
+
+namespace gb {
+
+class Recovery {
+ public:
+  static constexpr Millis grace_period = 3000;
+
+  Recovery(AccountTree& tree, Users& users, Jobs& jobs, BufferStore& store, Sessions& sessions,
+           Admission& admission, Journal& journal, const DeviceTable& devices, Host& host)
+      : tree_(&tree),
+        users_(&users),
+        jobs_(&jobs),
+        store_(&store),
+        sessions_(&sessions),
+        admission_(&admission),
+        journal_(&journal),
+        devices_(&devices),
+        host_(&host) {}
+
+  // Once, before any client is served.
+  void replay(const journal::Contents& contents, Millis now);
+
+  // What a holder says that it has.
+  struct Holdings {
+    std::map<DeviceIndex, Bytes> credit;
+    std::vector<Receipt> reservations;
+  };
+  void resume(const SessionRef& holder, const Holdings& holdings);
+
+ private:
+  class Replay;
+
+  AccountTree* tree_;
+  Users* users_;
+  Jobs* jobs_;
+  BufferStore* store_;
+  Sessions* sessions_;
+  Admission* admission_;
+  Journal* journal_;
+  const DeviceTable* devices_;
+  Host* host_;
+  Journal::Entry machine_entry_;
+  bool was_cut_short_ = false;
+};
+
+}  // namespace gb

@@ -1,0 +1,79 @@
+// A request for memory, as plain data. While it waits it is a row in Admission's table, and no handler is
+// suspended anywhere: whoever wants the answer is only a pointer in it.
+#pragma once
+
+#include "daemon/core/session.hpp"
+
+namespace gb {
+
+// What a client is told of a grant.
+struct Receipt {
+  std::uint64_t handle = 0;  // 0 for credit, and for a job
+  DeviceIndex device = 0;
+  Bytes size = 0;
+  bool existed = false;
+  const Job* job = nullptr;
+};
+
+// Whoever wants a request's answer. It gets exactly one of the first four calls, and must not call back into
+// Admission from any.
+class Caller {
+ public:
+  virtual ~Caller() = default;
+
+  // False if the client cannot be told. It will ask again, so the grant is undone.
+  virtual bool accept(const Receipt& receipt) = 0;
+  virtual void refuse(const Refusal& refusal, Job& job) = 0;
+  virtual void fail(std::exception_ptr error) = 0;
+  // The request was for a named buffer, and somebody else has made one of that name meanwhile.
+  virtual void superseded() {}
+
+  // Now and then while it waits, if it asked for that.
+  virtual void queued(std::size_t /*place*/, const Refusal& /*obstacle*/) {}
+  // It is granted, and the answer now depends on this device's driver.
+  virtual void waits_for_driver(DeviceIndex /*device*/) {}
+  [[nodiscard]] virtual bool is_gone() const { return false; }
+
+  const Link* link = nullptr;  // the connection whose `cancel` ends its wait
+};
+using CallerRef = std::shared_ptr<Caller>;
+
+// What a client asks for, in its own terms.
+struct Wanted {
+  Size size;
+  DeviceSet devices;  // empty for all that its job may use
+  bool on_each = false;
+  Millis wait = 0;
+  bool wants_progress = false;
+  Millis arrived = 0;  // by the clock that Core::run() is given
+};
+
+struct Request {
+  enum class State : std::uint8_t {
+    held,     // until an eviction has finished, or a recovery's grace period has
+    queued,   // in the ledger, with a ticket
+    stopped,  // its process is, and would only sit on a grant; it queues again when that is continued
+  };
+
+  Wanted wanted;
+  Demand demand;
+  SessionRef session;
+  JobRef job;
+  CallerRef caller;
+  // Gives the grant to its owner and answers the caller, in a Transaction.
+  std::function<void(Request&, Grant)> apply;
+  Lease lease;              // for the handle that it will get
+  std::string buffer_name;  // if it is for a new buffer with one
+  bool is_trial = false;    // it neither waits nor evicts, and its refusal gives no reason
+
+  // Admission's own. The id stays the same for life; the ticket, which is its place in the order, is given
+  // anew each time that it queues; and its age counts from `wanted.arrived`.
+  RequestId id = 0;
+  State state = State::held;
+  Ticket ticket = 0;
+  Millis timer = forever;      // when it next needs attention
+  Millis seen_running = 0;     // when its process was last known not to be stopped
+  std::optional<Lease> place;  // among its user's waiters, from when it first queues
+};
+
+}  // namespace gb

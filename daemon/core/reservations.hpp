@@ -1,0 +1,33 @@
+// Reservations, which raise the floor of an account: a process's own, or that of a job which `run` opens.
+#pragma once
+
+#include "daemon/core/sessions.hpp"
+
+namespace gb {
+
+class Reservations {
+ public:
+  Reservations(Users& users, Jobs& jobs, Sessions& sessions, Admission& admission)
+      : users_(&users), jobs_(&jobs), sessions_(&sessions), admission_(&admission) {}
+
+  void reserve(const SessionRef& holder, const Wanted& wanted, CallerRef caller);
+  // The job is inside the launcher's own, if that has one. The devices of its reservation become the job's.
+  void open_job(const SessionRef& launcher, const Credentials& opener, JobTerms terms,
+                const std::optional<Wanted>& reserve, CallerRef caller);
+  // The same after a restart, for a job whose record may have been lost. A job that is known stays as it is.
+  void reopen_job(const SessionRef& launcher, const Credentials& opener, JobTerms terms,
+                  const std::optional<Wanted>& reserve, const JobToken& token, Caller& caller);
+  // Gives up every reservation in the job. Returns how much of them was unspent, by the ledger's figures.
+  Bytes release(const Job& job);
+
+ private:
+  [[nodiscard]] Demand demand_for(const Job& job, const Wanted& reserve) const;
+  void start(Session& launcher, const JobRef& job, Grant reservation, Caller& caller);
+
+  Users* users_;
+  Jobs* jobs_;
+  Sessions* sessions_;
+  Admission* admission_;
+};
+
+}  // namespace gb

@@ -1,0 +1,155 @@
+// The ledger's choice of what to move off a device to make room.
+#include "daemon/ledger/ledger.hpp"
+
+namespace gb {
+
+// One device's accounts as they would be without some victims, and whether a placement would be granted then.
+class ReclaimPlan {
+ public:
+  ReclaimPlan(const Ledger& ledger, const Demand& demand, const Placement& placement, Ticket ticket)
+      : ledger_(&ledger), demand_(&demand), placement_(placement), ticket_(ticket) {}
+
+  // Goes by the offers' totals alone. False proves that no choice of victims is enough.
+  [[nodiscard]] bool is_possible(std::span<const Offer> offers, bool within_room) const {
+    ReclaimPlan all = *this;
+    const Bytes needed = all.shortfall(false);
+    Bytes most = 0;  // that could be freed, given the room for victims
+    for (const Offer& offer : offers) {
+      Bytes charged = 0;
+      for (const auto& [party, bytes] : offer.charges) {
+        all.add(*party, -bytes);
+        charged += bytes;
+      }
+      if (offer.room != 0) most += charged - saturating_sub(offer.sizes, offer.room);
+    }
+    return !ledger_->unusable(*demand_, placement_) && all.is_enough(false) &&
+           (!within_room || most >= needed);
+  }
+
+  // Takes each victim in turn that brings the demand closer, until it is met.
+  std::optional<std::vector<Victim>> choose(std::span<const Offer> offers, bool largest_first) && {
+    std::vector<Victim> chosen;
+    Bytes needed = shortfall();
+    for (std::size_t i = 0; i < offers.size() && needed != 0; ++i) {
+      Bytes room = offers[i].room;
+      std::vector<Victim> victims = room != 0 ? offers[i].list_victims() : std::vector<Victim>();
+      if (largest_first) std::ranges::sort(victims, std::greater{}, &Victim::size);
+      for (Victim& victim : victims) {
+        if (needed == 0 || victim.size > room) continue;
+        take_off(victim);
+        // One that is under somebody else's reservation, or another limit, frees nothing that helps.
+        if (const Bytes left = shortfall(); left < std::exchange(needed, left)) {
+          room -= victim.size;
+          victim.offer = i;
+          chosen.push_back(victim);
+        } else {
+          put_back(victim);
+        }
+      }
+    }
+    if (!is_enough(true)) return std::nullopt;
+
+    // A large victim may have made earlier, small ones needless.
+    for (std::size_t i = chosen.size(); i-- != 0;) {
+      put_back(chosen[i]);
+      if (is_enough(true)) {
+        chosen.erase(chosen.begin() + static_cast<std::ptrdiff_t>(i));
+      } else {
+        take_off(chosen[i]);
+      }
+    }
+    return chosen;
+  }
+
+  Account& operator()(const Party& party) {
+    return accounts_.try_emplace(&party, party.accounts[placement_.device]).first->second;
+  }
+
+  // By how much the placement would pass its ceilings, all of them added up. Or else the least that must be
+  // freed: that can be less than the worst of them, since under a floor it is enough that nothing above
+  // grows.
+  Bytes shortfall(bool added_up = true) {
+    Bytes total = 0;
+    propagate(*this, *demand_->party, demand_->column(), cost(),
+              [&](const Party& party, const Account& before, const Account& after) {
+                if (after.charged == before.charged && demand_->party->scope != Scope::machine) return true;
+                const Bytes memory = party.scope == Scope::machine
+                                         ? saturating_sub(capacity().grantable(), placement_.context_bytes)
+                                         : unlimited;
+                const Bytes over = saturating_sub(after.charged, std::min(after.ceiling, memory));
+                const Bytes growth = cost() != 0 ? after.charged - before.charged : over;
+                total = added_up ? saturating_add(total, over) : std::max(total, std::min(over, growth));
+                return true;
+              });
+    return total;
+  }
+
+ private:
+  [[nodiscard]] const Capacity& capacity() const { return ledger_->tree().capacity(placement_.device); }
+  [[nodiscard]] Bytes cost() const { return demand_->cost(placement_, capacity()); }
+
+  void take_off(const Victim& victim) { add(*victim.charge->party(), -victim.charge->bytes()); }
+  void put_back(const Victim& victim) { add(*victim.charge->party(), victim.charge->bytes()); }
+  void add(Party& party, Bytes amount) {
+    propagate(*this, party, Column::charged, amount, [](Party&, Account& account, const Account& after) {
+      account = after;
+      return true;
+    });
+  }
+
+  // A job whose last holdings were taken would be a newcomer, and its bytes would go to the queue. That
+  // counts for a real choice of victims, but not for the best that any choice could do.
+  bool is_enough(bool is_final) {
+    const auto yields = [&](const Party& contender, const Party& party, Limit limit) {
+      const bool is_newcomer = is_final && (*this)(contender).weight() == 0;
+      return ledger_->must_yield(is_newcomer ? ledger_->tree().machine() : contender,
+                                 {party, placement_.device, limit}, ticket_);
+    };
+    return shortfall() == 0 &&
+           !find_obstacle(*this, capacity().grantable(), *demand_, placement_, cost(), yields);
+  }
+
+  const Ledger* ledger_;
+  const Demand* demand_;
+  Placement placement_;
+  Ticket ticket_;
+  std::map<const Party*, Account> accounts_;
+};
+
+bool Ledger::could_reclaim(const Demand& demand, const OffersOn& offers_on) const {
+  bool is_short = false;
+  return demand.is_met([&](const Placement& placement) {
+    ReclaimPlan plan(*this, demand, placement, next_ticket_);
+    is_short = is_short || plan.shortfall() != 0;
+    return plan.is_possible(offers_on(placement.device), false);
+  }) && is_short;
+}
+
+std::vector<Victim> Ledger::plan_reclaim(const Demand& demand, std::optional<Ticket> ticket,
+                                         const OffersOn& offers_on) const {
+  std::vector<Victim> chosen;
+  Bytes least = unlimited;
+  for (const Placement& placement : demand.placements) {
+    const std::vector<Offer> offers = offers_on(placement.device);
+    const ReclaimPlan plan(*this, demand, placement, ticket.value_or(next_ticket_));
+    std::optional<std::vector<Victim>> victims;
+    if (plan.is_possible(offers, true)) {
+      victims = ReclaimPlan(plan).choose(offers, false);
+      // Small victims may have taken the room that a large one needed.
+      if (!victims) victims = ReclaimPlan(plan).choose(offers, true);
+    }
+    if (!victims && demand.on_each) return {};
+    if (!victims) continue;
+    Bytes moved = 0;
+    for (const Victim& victim : *victims) moved += victim.charge->bytes();
+    if (demand.on_each) {
+      chosen.insert(chosen.end(), victims->begin(), victims->end());
+    } else if (moved < least) {
+      least = moved;
+      chosen = *victims;
+    }
+  }
+  return chosen;
+}
+
+}  // namespace gb

@@ -1,0 +1,127 @@
+// The kernel's figures: amdgpu's total in sysfs, and the DRM clients' own in /proc/PID/fdinfo. Only root
+// or CAP_SYS_PTRACE may read another user's fdinfo; what we cannot read stays in the total.
+#include <charconv>
+#include <chrono>
+#include <filesystem>
+#include <set>
+
+#include "daemon/monitor/meter.hpp"
+#include "proto/model/text.hpp"
+#include "proto/system/handles.hpp"
+
+namespace gb {
+namespace {
+
+namespace fs = std::filesystem;
+constexpr std::size_t max_file_bytes = 64 * kib;
+
+// "123", "123 KiB" or "123 MiB".
+std::optional<Bytes> amount(std::string_view text) {
+  text = trim(text);
+  Bytes number = 0;
+  if (std::from_chars(text.data(), text.data() + text.size(), number).ec != std::errc()) return std::nullopt;
+  if (text.ends_with("KiB")) return saturating_mul(number, kib);
+  return text.ends_with("MiB") ? saturating_mul(number, mib) : number;
+}
+
+// Processes come and go under the walk, so no error is one.
+std::vector<fs::path> entries(const fs::path& directory) {
+  std::vector<fs::path> paths;
+  std::error_code error;
+  for (fs::directory_iterator at(directory, error); !error && at != fs::directory_iterator();
+       at.increment(error)) {
+    paths.push_back(at->path());
+  }
+  return paths;
+}
+
+struct Client {
+  std::string pci_address;
+  std::string id;
+  Bytes bytes = 0;
+};
+
+Client parse_client(std::string_view fdinfo) {
+  Client client;
+  std::optional<Bytes> resident;
+  for (const std::string_view line : split(fdinfo, '\n')) {
+    const std::size_t colon = line.find(':');
+    const std::string_view key = line.substr(0, colon);
+    const std::string_view value = trim(line.substr(colon + 1));
+    if (key == "drm-pdev") client.pci_address = value;
+    if (key == "drm-client-id") client.id = value;
+    if (key == "drm-memory-vram") client.bytes = amount(value).value_or(0);  // older kernels' name
+    if (key.starts_with("drm-resident-vram") || key.starts_with("drm-resident-local")) {
+      resident = resident.value_or(0) + amount(value).value_or(0);
+    }
+  }
+  client.bytes = resident.value_or(client.bytes);
+  return client;
+}
+
+class DrmMeter : public Meter {
+ public:
+  DrmMeter(const std::string& root, const std::string& pci_address)
+      : proc_(root + "/proc"),
+        device_(root + "/sys/bus/pci/devices/" + pci_address),
+        pci_address_(pci_address) {}
+
+  [[nodiscard]] std::optional<Bytes> total() const {
+    return amount(read_file(device_ / "mem_info_vram_used", max_file_bytes).value_or(""));
+  }
+
+  // Intel's discrete cards have no total, but their clients report local memory.
+  [[nodiscard]] bool has_figures() const {
+    std::error_code error;
+    const fs::path driver = fs::read_symlink(device_ / "driver", error).filename();
+    const bool is_integrated = pci_address_.starts_with("0000:00:");
+    return total() || ((driver == "xe" || driver == "i915") && !is_integrated);
+  }
+
+  std::optional<Reading> read() override {
+    // Walking /proc is dear: do it when the total moves, or every few seconds where there is none.
+    const std::optional<Bytes> now = total();
+    const auto time = std::chrono::steady_clock::now();
+    if (now ? now == last_.total : time < next_walk_) return last_;
+    next_walk_ = time + std::chrono::seconds(5);
+    last_ = walk();
+    last_.total = now.value_or(last_.total);
+    return last_;
+  }
+
+ private:
+  [[nodiscard]] Reading walk() const {
+    Reading reading;
+    std::set<std::string> clients;  // descriptors that were duplicated or inherited count once
+    for (const fs::path& process : entries(proc_)) {
+      const std::optional<Bytes> pid = amount(process.filename().string());
+      if (!pid) continue;
+      for (const fs::path& link : entries(process / "fd")) {
+        std::error_code error;
+        if (!fs::read_symlink(link, error).string().starts_with("/dev/dri/")) continue;
+        const Client client =
+            parse_client(read_file(process / "fdinfo" / link.filename(), max_file_bytes).value_or(""));
+        if (client.pci_address != pci_address_ || !clients.insert(client.id).second) continue;
+        reading.processes[static_cast<std::uint32_t>(*pid)] += client.bytes;
+        reading.total += client.bytes;
+      }
+    }
+    return reading;
+  }
+
+  fs::path proc_;
+  fs::path device_;
+  std::string pci_address_;
+  Reading last_;
+  std::chrono::steady_clock::time_point next_walk_;
+};
+
+}  // namespace
+
+std::unique_ptr<Meter> open_drm_meter(const DeviceInfo& device, const std::string& root) {
+  if (device.pci_address.empty()) return nullptr;
+  auto meter = std::make_unique<DrmMeter>(root, device.pci_address);
+  return meter->has_figures() ? std::move(meter) : nullptr;
+}
+
+}  // namespace gb

@@ -1,0 +1,186 @@
+#include "daemon/monitor/process.hpp"
+
+#include <poll.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <charconv>
+#include <csignal>
+
+#include "proto/model/error.hpp"
+#include "proto/model/text.hpp"
+
+namespace gb {
+namespace {
+
+constexpr int so_peerpidfd = 77;  // Linux 6.5
+
+std::string proc_file(const std::string& process, const char* name) {
+  constexpr std::size_t max_bytes = std::size_t{1} << 20U;  // status lists up to 65,536 groups
+  return read_file("/proc/" + process + "/" + name, max_bytes).value_or("");
+}
+
+std::string status_line(const std::string& process, const std::string& key) {
+  const std::string status = proc_file(process, "status");
+  const std::size_t start = status.find("\n" + key + ":\t");
+  if (start == std::string::npos) return "";
+  const std::size_t value = start + key.size() + 3;
+  return status.substr(value, status.find('\n', value) - value);
+}
+
+template <class Number>
+std::optional<Number> number(std::string_view text) {
+  Number value = 0;
+  if (std::from_chars(text.data(), text.data() + text.size(), value).ec != std::errc()) return std::nullopt;
+  return value;
+}
+
+// Counted from the end of the name, which may hold anything. Empty if it cannot be read.
+std::string stat_text(std::uint32_t pid, std::size_t field) {
+  const std::string stat = proc_file(std::to_string(pid), "stat");
+  const auto fields = split(std::string_view(stat).substr(std::min(stat.rfind(')'), stat.size())), ' ');
+  return fields.size() > field ? std::string(fields[field]) : "";
+}
+
+std::uint64_t stat_field(std::uint32_t pid, std::size_t field) {
+  return number<std::uint64_t>(stat_text(pid, field)).value_or(0);
+}
+
+// Empty, with errno set to ESRCH, if there is no such process; and with another if the kernel has no pidfds.
+Fd open_pidfd(std::uint32_t pid) {
+  Fd opened(static_cast<int>(syscall(SYS_pidfd_open, pid, 0)));
+  if (!opened && (errno == EINVAL || errno == ENOENT)) errno = ESRCH;  // the number is a thread's by now
+  if (!opened && errno != ENOSYS && errno != EPERM && errno != ESRCH)
+    throw_errno("cannot watch process " + std::to_string(pid));
+  return opened;
+}
+
+std::uint64_t start_ticks_of(std::uint32_t pid) {
+  constexpr std::size_t start_field = 20;
+  return stat_field(pid, start_field);
+}
+
+class PidfdWatch final : public ProcessWatch {
+ public:
+  // The pidfd is empty where the kernel has none.
+  PidfdWatch(asio::io_context& io, std::uint32_t pid, Fd pidfd) : pid_(pid), pidfd_(io) {
+    start_ticks = start_ticks_of(pid);
+    reports_death = static_cast<bool>(pidfd);
+    if (!pidfd) return;
+    pidfd_.assign(pidfd.get());
+    descriptor_ = pidfd.release();  // only now, since Asio may have failed to take it
+    await_death();
+  }
+
+  [[nodiscard]] bool has_ended() const override {
+    if (pollfd entry{.fd = descriptor_, .events = POLLIN}; reports_death) return poll(&entry, 1, 0) > 0;
+    return pid_ == 0 || (kill(static_cast<pid_t>(pid_), 0) != 0 && errno == ESRCH) ||
+           !is(start_ticks, start_ticks_of(pid_));
+  }
+  [[nodiscard]] bool is_exiting() const override {
+    constexpr std::uint32_t pf_exiting = 4;
+    constexpr std::size_t flags_field = 7;
+    return (stat_field(pid_, flags_field) & pf_exiting) != 0;
+  }
+  [[nodiscard]] bool is_stopped() const override {
+    const std::string state = stat_text(pid_, 1);
+    return state == "T" || state == "t";
+  }
+  // Where /proc hides it, a stranger with its pid is taken for it: that is the safe mistake.
+  static bool is(std::uint64_t ticks, std::uint64_t other) {
+    return ticks == 0 || other == 0 || ticks == other;
+  }
+
+ private:
+  void await_death() {
+    pidfd_.async_wait(Descriptor::wait_read, [this, alive = std::weak_ptr(alive_)](const auto& cancelled) {
+      if (cancelled || alive.expired()) return;
+      // Asio may hand an event for a descriptor that has just closed to the next one that is opened.
+      if (!has_ended()) return await_death();
+      if (const auto notify = on_death) notify();  // a copy, since it destroys this watch
+    });
+  }
+
+  std::uint32_t pid_;
+  int descriptor_ = -1;
+  Descriptor pidfd_;
+  std::shared_ptr<bool> alive_ = std::make_shared<bool>();
+};
+
+}  // namespace
+
+Credentials credentials_of(int socket) {
+  ucred peer{};
+  socklen_t size = sizeof peer;
+  if (getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0) throw_errno("cannot identify a client");
+  Credentials credentials{.pid = static_cast<std::uint32_t>(peer.pid), .uid = peer.uid};
+  size = 0;
+  while (getsockopt(socket, SOL_SOCKET, SO_PEERGROUPS, credentials.gids.data(), &size) != 0 &&
+         errno != ENOPROTOOPT) {
+    if (errno != ERANGE) throw_errno("cannot read a client's groups");
+    credentials.gids.resize(size / sizeof(gid_t));
+  }
+  if (!credentials.is_in(peer.gid)) credentials.gids.push_back(peer.gid);
+  return credentials;
+}
+
+bool is_admin(const Credentials& peer) {
+  if (peer.pid == 0 || (peer.uid != 0 && peer.uid != geteuid())) return false;
+  // A process has one pid for each namespace that it is in, down from that of /proc.
+  const auto depth = [](const std::string& process) {
+    return split(status_line(process, "NSpid"), '\t').size();
+  };
+  return depth(std::to_string(peer.pid)) == depth("self");
+}
+
+std::unique_ptr<ProcessWatch> watch_peer(asio::io_context& io, int socket, std::uint32_t pid) {
+  int number = -1;
+  socklen_t size = sizeof number;
+  Fd pidfd(getsockopt(socket, SOL_SOCKET, so_peerpidfd, &number, &size) == 0 ? number : -1);
+  if (!pidfd && pid != 0) {
+    pidfd = open_pidfd(pid);
+    if (!pidfd && errno == ESRCH) throw_errno("cannot watch process " + std::to_string(pid));
+  }
+  auto watch = std::make_unique<PidfdWatch>(io, pid, std::move(pidfd));
+  watch->command = command_of(pid);
+  return watch;
+}
+
+std::unique_ptr<ProcessWatch> watch_process(asio::io_context& io, std::uint32_t pid,
+                                            std::uint64_t start_ticks) {
+  if (static_cast<pid_t>(pid) <= 0) return nullptr;
+  auto watch = std::make_unique<PidfdWatch>(io, pid, open_pidfd(pid));
+  if (watch->has_ended() || !PidfdWatch::is(watch->start_ticks, start_ticks)) return nullptr;
+  watch->start_ticks = start_ticks;
+  return watch;
+}
+
+std::uint64_t own_start_ticks() {
+  return start_ticks_of(static_cast<std::uint32_t>(getpid()));
+}
+
+std::string boot_id() {
+  const std::optional<std::string> id = read_file("/proc/sys/kernel/random/boot_id", 64);
+  if (!id && errno != ENOENT && errno != EACCES) throw_errno("cannot read the boot's id");
+  return std::string(trim(id.value_or("")));
+}
+
+std::string command_of(std::uint32_t pid) {
+  return printable(trim(proc_file(std::to_string(pid), "comm")));
+}
+
+std::optional<std::uint32_t> uid_of(std::uint32_t pid) {
+  return number<std::uint32_t>(status_line(std::to_string(pid), "Uid"));
+}
+
+bool in_first_pid_namespace() {
+  constexpr ino_t first_namespace = 0xeffffffc;
+  struct stat link{};
+  return stat("/proc/self/ns/pid", &link) == 0 && link.st_ino == first_namespace;
+}
+
+}  // namespace gb

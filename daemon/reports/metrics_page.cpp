@@ -1,0 +1,259 @@
+#include "daemon/reports/metrics_page.hpp"
+
+#include <fmt/format.h>
+
+#include <chrono>
+#include <functional>
+#include <optional>
+
+#include "proto/model/text.hpp"
+
+namespace gb {
+namespace {
+
+using Snapshot = pb::Snapshot;
+
+const auto start_time = std::chrono::system_clock::now();
+
+// No user's name has parentheses.
+constexpr const char* other_users = "(others)";
+constexpr const char* unknown_user = "(unknown)";
+
+double seconds(Millis time) {
+  return static_cast<double>(time) / 1000;
+}
+
+std::string label(std::string_view name, std::string_view value) {
+  std::string text = fmt::format("{}=\"", name);
+  for (const char c : printable(value)) {
+    if (c == '"' || c == '\\') text += '\\';
+    text += c;
+  }
+  return text + '"';
+}
+
+// One name's lines. The format wants them together, so a family ends where the next begins.
+class Family {
+ public:
+  Family(std::string& page, const char* type, const char* name, const char* help)
+      : page_(&page), name_(name) {
+    page += fmt::format("# HELP {0} {1}\n# TYPE {0} {2}\n", name, help, type);
+  }
+
+  void add(auto value) const { *page_ += fmt::format("{} {}\n", name_, value); }
+  void add(std::initializer_list<std::string_view> labels, auto value, const char* suffix = "") const {
+    *page_ += fmt::format("{}{}{{{}}} {}\n", name_, suffix, fmt::join(labels, ","), value);
+  }
+
+ private:
+  std::string* page_;
+  const char* name_;
+};
+
+struct UserRow {
+  std::string name;
+  Bytes used = 0;
+  Bytes reserved = 0;
+  Bytes unmanaged = 0;
+  Bytes spilled = 0;
+  std::optional<Bytes> limit;
+};
+
+// A device, with the sums of the snapshot's other rows about it.
+struct DeviceRow {
+  const Snapshot::Device* device;
+  std::string label;
+  std::vector<UserRow> users;
+  std::uint64_t waiters = 0;
+  Millis longest_wait = 0;
+  std::uint64_t lost_buffers = 0;
+};
+
+std::vector<UserRow> largest_and_others(std::map<std::string, UserRow> by_name) {
+  std::vector<UserRow> users;
+  users.reserve(by_name.size());
+  for (auto& [name, user] : by_name) users.emplace_back(std::move(user)).name = name;
+  if (users.size() <= max_named_users) return users;
+  std::ranges::sort(users, std::greater(), [](const UserRow& user) {
+    // The name settles ties, so that equals do not take turns from one scrape to the next.
+    return std::pair(user.used + user.reserved + user.unmanaged + user.spilled, std::string_view(user.name));
+  });
+  UserRow others{.name = other_users};
+  for (; users.size() > max_named_users; users.pop_back()) {
+    others.used += users.back().used;
+    others.reserved += users.back().reserved;
+    others.unmanaged += users.back().unmanaged;
+    others.spilled += users.back().spilled;
+  }
+  users.push_back(std::move(others));
+  return users;
+}
+
+DeviceRow sum_up(const Snapshot& snapshot, const Snapshot::Device& device) {
+  DeviceRow row{&device, label("device", std::to_string(device.index()))};
+  const auto for_each = [&](const auto& rows, const auto& take) {
+    for (const auto& each : rows) {
+      if (each.device() == device.index()) take(each);
+    }
+  };
+  std::map<std::string, UserRow> users;
+  for_each(snapshot.users(), [&](const Snapshot::Account& account) {
+    UserRow& user = users[account.name()];
+    user.used += account.used_bytes();
+    user.reserved += account.reserved_bytes();
+    if (account.has_limit_bytes()) user.limit = account.limit_bytes();
+  });
+  for_each(snapshot.holders(), [&](const Snapshot::Holder& holder) {
+    users[holder.user()].unmanaged += holder.overhead_bytes();
+  });
+  for_each(snapshot.unmanaged(), [&](const Snapshot::Holder& stranger) {
+    users[stranger.has_user() ? stranger.user() : unknown_user].unmanaged += stranger.used_bytes();
+  });
+  for_each(snapshot.buffers(), [&](const Snapshot::Buffer& buffer) {
+    if (buffer.lost()) {
+      ++row.lost_buffers;
+    } else if (!buffer.resident()) {
+      users[buffer.user()].spilled += buffer.size_bytes();
+    }
+  });
+  for_each(snapshot.waiters(), [&](const Snapshot::Waiter& waiter) {
+    ++row.waiters;
+    row.longest_wait = std::max(row.longest_wait, waiter.waited_ms());
+  });
+  row.users = largest_and_others(std::move(users));
+  return row;
+}
+
+class Page {
+ public:
+  explicit Page(const Snapshot& snapshot) : snapshot_(&snapshot) {
+    for (const Snapshot::Device& device : snapshot.devices()) rows_.push_back(sum_up(snapshot, device));
+  }
+
+  void add_daemon() {
+    gauge("gpubudget_build_info", "The daemon's version.").add({label("version", GPUBUDGET_VERSION)}, 1);
+    gauge("process_start_time_seconds", "When the daemon started, since the Unix epoch.")
+        .add(std::chrono::system_clock::to_time_t(start_time));
+    gauge("gpubudget_journal_fault", "1 while the journal cannot be written.")
+        .add(snapshot_->has_journal_fault() ? 1 : 0);
+  }
+
+  void add_devices() {
+    const Family info = gauge("gpubudget_device_info", "What each device is.");
+    for (const DeviceRow& row : rows_) {
+      info.add({row.label, label("name", row.device->name()), label("type", row.device->type()),
+                label("uuid", row.device->uuid())},
+               1);
+    }
+    by_device(gauge("gpubudget_device_fault", "1 while the device is lost or its driver hangs."),
+              [](const DeviceRow& row) { return row.device->has_fault() ? 1 : 0; });
+
+    const auto bytes = [&](const char* name, Bytes (Snapshot::Device::*figure)() const, const char* help) {
+      by_device(gauge(name, help), [=](const DeviceRow& row) { return (row.device->*figure)(); });
+    };
+    using Device = Snapshot::Device;
+    bytes("gpubudget_device_memory_bytes", &Device::global_bytes, "All of the device's memory.");
+    bytes("gpubudget_device_budget_bytes", &Device::budget_bytes, "The most that is granted in all.");
+    bytes("gpubudget_device_used_bytes", &Device::used_bytes, "Live allocations.");
+    bytes("gpubudget_device_reserved_bytes", &Device::reserved_bytes, "Promised, and not used yet.");
+    bytes("gpubudget_device_available_bytes", &Device::available_bytes, "What a newcomer could get now.");
+    bytes("gpubudget_device_spilled_bytes", &Device::spilled_bytes, "Buffers that were moved to the host.");
+    const Family unmanaged =
+        gauge("gpubudget_device_unmanaged_bytes", "In use beyond the ledger; absent where it is not known.");
+    for (const DeviceRow& row : rows_) {
+      if (row.device->has_unmanaged_bytes()) unmanaged.add({row.label}, row.device->unmanaged_bytes());
+    }
+    by_device(gauge("gpubudget_lost_buffers", "Buffers whose contents did not survive a restart."),
+              &DeviceRow::lost_buffers);
+  }
+
+  void add_users() {
+    by_user(gauge("gpubudget_user_limit_bytes", "The user's ceiling; absent where there is none."),
+            [](const DeviceRow&, const UserRow& user) { return user.limit; });
+    by_user(gauge("gpubudget_user_used_bytes", "The user's live allocations."),
+            [](const DeviceRow&, const UserRow& user) { return user.used; });
+    by_user(gauge("gpubudget_user_reserved_bytes", "Promised to the user, and not used yet."),
+            [](const DeviceRow&, const UserRow& user) { return user.reserved; });
+    by_user(gauge("gpubudget_user_spilled_bytes", "The user's buffers that were moved to the host."),
+            [](const DeviceRow&, const UserRow& user) { return user.spilled; });
+    by_user(gauge("gpubudget_user_unmanaged_bytes", "What the user's processes use beyond the ledger."),
+            [](const DeviceRow& row, const UserRow& user) {
+              return row.device->has_unmanaged_bytes() ? std::optional(user.unmanaged) : std::nullopt;
+            });
+  }
+
+  void add_refusals(const RefusalCounts& counts) {
+    const Family family(text_, "counter", "gpubudget_refusals_total", "Requests that were refused.");
+    for (const DeviceRow& row : rows_) {
+      // Zeros too: to rate(), a counter that first appears as 1 has not moved.
+      for (const Reason reason :
+           {Reason::no_room, Reason::never_fits, Reason::behind_queue, Reason::deadlock, Reason::timed_out}) {
+        family.add({row.label, label("reason", name_of(reason))},
+                   or_zero(counts, {row.device->index(), reason}));
+      }
+    }
+  }
+
+  void add_waits(const WaitTimes& waits) {
+    by_device(gauge("gpubudget_waiters", "Requests in the queue."), &DeviceRow::waiters);
+    by_device(gauge("gpubudget_longest_wait_seconds", "The age of the oldest request in the queue."),
+              [](const DeviceRow& row) { return seconds(row.longest_wait); });
+    const Family family(text_, "histogram", "gpubudget_wait_seconds",
+                        "How long requests were in the queue, however they left it.");
+    for (const DeviceRow& row : rows_) {
+      const WaitHistogram histogram = or_zero(waits, row.device->index());
+      std::uint64_t count = 0;
+      for (std::size_t i = 0; i < WaitHistogram::bounds.size(); ++i) {
+        const Millis bound = WaitHistogram::bounds.at(i);
+        count += histogram.counts.at(i);
+        family.add({row.label, label("le", bound == forever ? "+Inf" : fmt::to_string(seconds(bound)))},
+                   count, "_bucket");
+      }
+      family.add({row.label}, seconds(histogram.total), "_sum");
+      family.add({row.label}, count, "_count");
+    }
+  }
+
+  std::string text() && { return std::move(text_); }
+
+ private:
+  template <class Map>
+  static typename Map::mapped_type or_zero(const Map& map, const typename Map::key_type& key) {
+    const auto found = map.find(key);
+    return found != map.end() ? found->second : typename Map::mapped_type{};
+  }
+
+  Family gauge(const char* name, const char* help) { return {text_, "gauge", name, help}; }
+
+  void by_device(const Family& family, const auto& value_of) const {
+    for (const DeviceRow& row : rows_) family.add({row.label}, std::invoke(value_of, row));
+  }
+
+  void by_user(const Family& family, const auto& value_of) const {
+    for (const DeviceRow& row : rows_) {
+      for (const UserRow& user : row.users) {
+        if (const std::optional<Bytes> bytes = value_of(row, user))
+          family.add({row.label, label("user", user.name)}, *bytes);
+      }
+    }
+  }
+
+  const Snapshot* snapshot_;
+  std::vector<DeviceRow> rows_;
+  std::string text_;
+};
+
+}  // namespace
+
+std::string metrics_page(const pb::Snapshot& snapshot, const RefusalCounts& refusals,
+                         const WaitTimes& waits) {
+  Page page(snapshot);
+  page.add_daemon();
+  page.add_devices();
+  page.add_users();
+  page.add_refusals(refusals);
+  page.add_waits(waits);
+  return std::move(page).text();
+}
+
+}  // namespace gb

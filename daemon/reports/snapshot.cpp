@@ -1,0 +1,168 @@
+#include "daemon/reports/snapshot.hpp"
+
+#include "proto/wire/encode.hpp"
+
+namespace gb {
+namespace {
+
+std::optional<Bytes> overhead_of(const Unmanaged* unmanaged, std::uint32_t pid) {
+  if (unmanaged == nullptr || !unmanaged->pids_match || pid == 0) return std::nullopt;
+  const auto found = unmanaged->processes.find(pid);
+  return found != unmanaged->processes.end() ? found->second : 0;
+}
+
+void add_device(const Core& core, const Device& device, pb::Snapshot::Device& out) {
+  const DeviceInfo& info = device.info;
+  const Party& machine = core.ledger.tree().machine();
+  const Account& account = machine.accounts[info.index];
+  encode_for_report(info, out);
+  out.set_budget_bytes(account.ceiling);
+  out.set_used_bytes(account.used);
+  out.set_reserved_bytes(account.reserved());
+  out.set_available_bytes(device.fault ? 0 : core.ledger.available(machine, info.index));
+  if (const auto& fault = device.fault) out.set_fault(*fault);
+  out.set_peak_bytes(account.peak);
+  out.set_spilled_bytes(core.store.spillable(info.index).spilled_sizes);
+  out.set_spill_limit_bytes(core.policy.devices.at(info.index).spill);
+  out.set_pinned_bytes(device.pinned_bytes());
+  out.set_attachable(info.attachable);
+  out.set_context_open(device.is_open());
+  const Unmanaged* unmanaged = core.unmanaged.on(info.index);
+  if (unmanaged == nullptr) return;
+  out.set_unmanaged_bytes(unmanaged->total);
+  out.set_unmanaged_is_lower_bound(unmanaged->is_lower_bound);
+  if (const auto own = overhead_of(unmanaged, core.host->pid)) out.set_daemon_bytes(*own);
+}
+
+void add_holders(const Core& core, DeviceIndex device, pb::Snapshot& out) {
+  const Unmanaged* unmanaged = core.unmanaged.on(device);
+  std::set<std::uint32_t> listed;
+  for (const Process* process : core.sessions.holders()) {
+    const Account& account = process->party->accounts[device];
+    const std::optional<Bytes> overhead = overhead_of(unmanaged, process->pid());
+    if (account.weight() == 0 && overhead.value_or(0) == 0) continue;
+    listed.insert(process->pid());
+    pb::Snapshot::Holder& row = *out.add_holders();
+    row.set_pid(process->pid());
+    row.set_user(process->user->name());
+    row.set_command(process->command);
+    row.set_job(process->job->id);
+    row.set_device(device);
+    row.set_used_bytes(account.used);
+    if (overhead) row.set_overhead_bytes(*overhead);
+  }
+  if (unmanaged == nullptr) return;
+  for (const auto& [pid, bytes] : unmanaged->processes) {
+    if (bytes == 0 || (pid != 0 && listed.contains(pid))) continue;
+    pb::Snapshot::Holder& row = *out.add_unmanaged();
+    row.set_pid(pid);
+    row.set_device(device);
+    row.set_used_bytes(bytes);
+    const auto name = unmanaged->owners.find(pid);
+    if (name == unmanaged->owners.end()) continue;
+    if (!name->second.command.empty()) row.set_command(name->second.command);
+    if (const auto uid = name->second.uid) row.set_user(core.users.name_of(*uid));
+  }
+}
+
+pb::Snapshot::Account& fill(pb::Snapshot::Account& row, const Party& party, DeviceIndex device) {
+  const Account& account = party.accounts[device];
+  row.set_id(party.id);
+  row.set_name(party.name);
+  row.set_device(device);
+  row.set_used_bytes(account.used);
+  row.set_reserved_bytes(account.reserved());
+  if (account.ceiling != unlimited) row.set_limit_bytes(account.ceiling);
+  row.set_peak_bytes(account.peak);
+  return row;
+}
+
+void add_accounts(const Core& core, DeviceIndex device, pb::Snapshot& out) {
+  for (const JobRef& job : core.jobs.all()) {
+    const bool was_started_here =
+        !job->token.empty() && (job->devices.empty() || job->devices.contains(device));
+    if (!was_started_here && job->party->accounts[device].weight() == 0) continue;
+    pb::Snapshot::Account& row = fill(*out.add_jobs(), *job->party, device);
+    row.set_user(job->user->name());
+    row.set_pid(job->party->pid);
+    if (job->parent) row.set_parent(job->parent->id);
+  }
+  for (const UserRef& user : core.users.all()) {
+    if (user->party->accounts[device].weight() == 0 && !core.policy.users.contains(user->uid)) continue;
+    pb::Snapshot::Account& row = fill(*out.add_users(), *user->party, device);
+    row.set_user(user->name());
+    row.set_owed_bytes(core.users.owed(*user, device));
+  }
+  for (const auto& [gid, group] : core.users.groups()) fill(*out.add_groups(), *group, device);
+}
+
+void add_buffer(const Buffer& buffer, const Sessions::BufferUsers& users, pb::Snapshot::Buffer& row) {
+  row.set_name(buffer.facts.name());
+  row.set_user(buffer.facts.user());
+  row.set_device(buffer.device->info.index);
+  row.set_size_bytes(buffer.size());
+  row.set_resident(!buffer.is_spilled() && !buffer.is_lost);
+  row.set_lost(buffer.is_lost);
+  row.set_spillable(buffer.facts.spillable() && !buffer.is_lost);
+  row.set_attachable(buffer.medium() != Medium::plain);
+  row.set_attachments(users.attachments);
+  if (users.pid != 0) row.set_open_in(users.pid);
+  if (const std::uint64_t job = buffer.facts.kept_for(); job != 0) row.set_job(job);
+  if (!buffer.facts.shared_with().empty()) row.set_shared_with(buffer.facts.shared_with());
+}
+
+void add_waiter(const Core& core, const Request& request, pb::Snapshot::Waiter& row) {
+  const auto queued = core.ledger.queues().waiters().find(request.ticket);
+  const bool is_stopped = request.state == Request::State::stopped;
+  const Obstacle obstacle =
+      is_stopped ? Obstacle{.placement = request.demand.placements.front()} : queued->second.obstacle;
+  row.set_pid(request.session->process->pid());
+  row.set_user(request.job->user->name());
+  row.set_job(request.job->id);
+  row.set_device(obstacle.placement.device);
+  row.set_wanted_bytes(obstacle.placement.size);
+  row.set_blocked_by(name_of(obstacle.limit));
+  row.set_command(request.demand.party->name);
+  row.set_waited_ms(core.admission.now() - request.wanted.arrived);
+  row.set_stopped(is_stopped);
+}
+
+}  // namespace
+
+void take_snapshot(const Core& core, const Devices& devices, pb::Snapshot& out) {
+  if (const auto& fault = core.journal.fault()) out.set_journal_fault(*fault);
+  for (const auto& [index, device] : devices) {
+    add_device(core, device, *out.add_devices());
+    add_holders(core, index, out);
+    add_accounts(core, index, out);
+  }
+  auto users = core.sessions.buffer_users();
+  for (const auto& [serial, buffer] : core.store.buffers()) {
+    if (buffer->is_ready()) add_buffer(*buffer, users[buffer], *out.add_buffers());
+  }
+  std::map<Ticket, const Request*> waiters;  // in the order of service
+  for (const auto& [id, request] : core.admission.requests()) {
+    if (request.state != Request::State::held) waiters[request.ticket] = &request;
+  }
+  for (const auto& [ticket, request] : waiters) add_waiter(core, *request, *out.add_waiters());
+}
+
+void summarize_job(const AccountTree& tree, const Job& job, pb::Summary& out) {
+  if (!out.ParseFromString(job.summary.SerializeAsString())) out.Clear();  // the fields have the same numbers
+  out.set_job(job.id);
+  out.set_command(job.terms.command);
+  for (const DeviceIndex index : job.devices.empty() ? tree.devices() : job.devices) {
+    const Account& account = job.party->accounts[index];
+    pb::Summary::Device& device = *out.add_devices();
+    device.set_index(index);
+    device.set_name(tree.capacity(index).info.name);
+    device.set_peak_bytes(account.peak);
+    if (account.ceiling != unlimited) device.set_limit_bytes(account.ceiling);
+    out.set_peak_bytes(std::max(out.peak_bytes(), account.peak));
+  }
+  if (out.has_unmanaged_device() && out.peak_bytes() == 0 && out.refusals() == 0) out.set_governed(false);
+  for (const auto& size_class : out.never_released())
+    out.set_never_released_bytes(out.never_released_bytes() + size_class.bytes());
+}
+
+}  // namespace gb

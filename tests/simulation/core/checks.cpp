@@ -1,0 +1,136 @@
+// The promises, held against what the programs and the drivers really have.
+#include "tests/simulation/core/world.hpp"
+
+namespace gb::sim::whole_core {
+
+void World::broken(const char* invariant) const {
+  if (broken_ == nullptr) broken_ = invariant;
+}
+
+// By programs' own allocations.
+Bytes World::in_use(DeviceIndex device, const Test& counts) const {
+  Bytes total = 0;
+  for (const ProgramRef& program : programs_) {
+    if (!counts || counts(*program)) total += program->live.at(device);
+  }
+  return total;
+}
+
+// The same, but a process or a job counts for no less than it has reserved.
+Bytes World::promised(DeviceIndex device) const {
+  struct Sum {
+    const RunningJob* job;
+    std::size_t depth;
+    Bytes bytes;
+  };
+  std::vector<Sum> sums;
+  Bytes total = 0;
+  const auto add = [&](const RunningJob* job, Bytes bytes) {
+    if (job == nullptr) return void(total += bytes);
+    const auto found = std::ranges::find(sums, job, &Sum::job);
+    if (found != sums.end()) return void(found->bytes += bytes);
+    std::size_t depth = 0;
+    for (const RunningJob* outer = job; outer != nullptr; outer = outer->parent.get()) ++depth;
+    sums.push_back({job, depth, bytes});
+  };
+  for (const ProgramRef& program : programs_) {
+    Bytes reserved = 0;
+    for (const auto& [number, handle] : program->handles)
+      reserved += handle.receipt.device == device ? handle.reserved : 0;
+    add(program->job.get(), std::max(reserved, program->live.at(device)));
+  }
+  while (!sums.empty()) {
+    std::swap(*std::ranges::max_element(sums, {}, &Sum::depth), sums.back());
+    const Sum innermost = sums.back();
+    sums.pop_back();
+    add(innermost.job->parent.get(), std::max(innermost.bytes, innermost.job->reserved.at(device)));
+  }
+  return total;
+}
+
+// The program has just got more of a device. `unmade_bytes` is a buffer that the driver has yet to make.
+void World::check_growth(const Program& program, DeviceIndex device, Bytes unmade_bytes,
+                         bool is_reservation) const {
+  const FakeDevice& card = devices_[device];
+  check(!card.fault, "nothing is given out on a device that is lost");
+  // What a reservation covers was granted with that, whatever has happened since.
+  const Process& process = *program.session->process;
+  const Party* party = process.party ? process.party.get() : process.job->party.get();
+  if (is_reservation && party->accounts[device].floor <= party->accounts[device].charged)
+    return;  // its buffers
+  if (is_reservation) party = party->parent.get();
+  for (; party->scope <= Scope::job; party = party->parent.get()) {
+    if (party->accounts[device].floor != 0 &&
+        party->accounts[device].charged <= party->accounts[device].floor)
+      return;
+  }
+  const Bytes taken = std::max(promised(device), in_use(device) + card.buffer_bytes + unmade_bytes);
+  check(taken <= policy_.devices.at(device).budget, "nobody grows past the budget");
+  // A guarantee stands against a stranger who came after it.
+  if (party->accounts[device].floor >= party->accounts[device].charged) return;
+  check(taken + card.stranger_bytes_read <= card.info.global_bytes,
+        "nobody grows into memory that a stranger has");
+}
+
+void World::check_limits(const Program& program, DeviceIndex device) const {
+  const Process& process = *program.session->process;
+  for (const Party* party = process.party.get(); party->scope <= Scope::job; party = party->parent.get()) {
+    if (party->accounts[device].floor != 0) return;
+  }
+  const Bytes of_user = in_use(device, [&](const Program& each) { return each.uid() == program.uid(); });
+  check(of_user <= policy_.bytes(policy_.user(program.uid()).limit, device, unlimited),
+        "no user grows past their limit");
+  if (policy_.groups.contains(1))
+    check(in_use(device) <= policy_.bytes(policy_.groups.at(1).limit, device, unlimited),
+          "no group grows past its limit");
+  if (!program.job || process.job->is_placeholder) return;
+  const Bytes of_job = in_use(device, [&](const Program& each) { return each.job == program.job; });
+  check(of_job <= policy_.bytes(program.job->terms.limit, device, unlimited), "no job grows past its limit");
+}
+
+void World::check_no_credit_on(DeviceIndex device, const char* invariant) const {
+  for (const ProgramRef& program : programs_) {
+    if (program->session && program->page && !program->must_ring)
+      check(program->page->words.lines.at(device).unspent() == 0, invariant);
+  }
+}
+
+void World::check_kept_buffers(bool may_be_lost) {
+  std::erase_if(kept_, [&](const auto& kept) {
+    const BufferRef buffer = core_->store.find(kept.first.first, kept.first.second);
+    const bool is_whole = buffer && !buffer->is_lost && buffer->facts.has_kept_for() &&
+                          FakeDevice::block_of(*buffer->storage)->contents == kept.second;
+    check(is_whole || may_be_lost, "a kept buffer outlives the daemon, with its contents");
+    if (is_whole) note("buffer kept over a restart");
+    return !is_whole;
+  });
+}
+
+// After every step.
+void World::check_accounts() {
+  for (const FakeDevice& device : devices_) {
+    const DeviceIndex index = device.info.index;
+    const Account& all = core_->ledger.tree().machine().accounts[index];
+    check(all.charged >= std::max(promised(index), in_use(index) + device.buffer_bytes),
+          "whatever anybody has is charged");
+    if (core_->ledger.queues().any_on(index)) check_no_credit_on(index, "nobody waits for unspent credit");
+  }
+}
+
+void World::check_nothing_is_left() const {
+  const AccountTree& tree = core_->ledger.tree();
+  for (const FakeDevice& device : devices_) {
+    const Capacity& capacity = tree.capacity(device.info.index);
+    const Account& all = tree.machine().accounts[device.info.index];
+    check(all.used == 0 && all.charged == capacity.guaranteed && capacity.set_aside == 0,
+          "the accounts end empty");
+    check(device.buffer_bytes == 0, "the driver has every buffer back");
+  }
+  check(core_->sessions.all().empty() && core_->jobs.all().empty() && store_.blocks.empty(),
+        "no session, job or buffer is left");
+  check(journal::replay(disk_.contents).records.size() == 2,
+        "the journal keeps only the machine and the next job id");
+  for (const UserRef& user : core_->users.all()) check(user->in_use == Bounds{}, "every lease is given back");
+}
+
+}  // namespace gb::sim::whole_core
