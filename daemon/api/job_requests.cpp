@@ -44,7 +44,7 @@ Task<> watch(CallRef call) {
 void summarize(Call& call) {
   Core& core = call.core();
   const JobRef job = core.jobs.find(call.job().id);
-  core.sessions.reap(*job);
+  core.sessions.reap([&](const Session& session) { return session.holds_within(*job); });
   for (const auto& [id, session] : core.sessions.all()) {
     if (!session->holds_within(*job)) continue;
     for (const DeviceIndex device : session->credit->devices()) session->credit->read(device);

@@ -88,17 +88,14 @@ void Admission::admit(Request request) {
   try {
     if (request.place && is_stopped(request)) return keep(std::move(request), State::stopped);
     if (now_ < held_until_) return keep(std::move(request), State::held);
-    if (std::optional<Grant> grant = try_now(request)) return conclude(std::move(request), std::move(*grant));
+    if (std::optional<Grant> grant = try_now(request)) return conclude(request, std::move(*grant));
     if (request.is_trial) return caller->refuse({}, *request.job);
     if (arbiter_->is_busy_on(request.demand.devices()) || make_room(request.demand, std::nullopt, request.id))
       return keep(std::move(request), State::held);
-    if (now_ >= deadline_of(request.wanted)) {
-      Refusal refusal = ledger_->why_not(request.demand);
-      return conclude(std::move(request), std::move(refusal));
-    }
+    if (now_ >= deadline_of(request.wanted)) return conclude(request, ledger_->why_not(request.demand));
     Lease place = users_->lease(request.job->user, {Resource::waiters});
     Verdict<Ticket> ticket = ledger_->enqueue(request.demand);
-    if (!ticket) return conclude(std::move(request), std::move(ticket.refusal()));
+    if (!ticket) return conclude(request, std::move(ticket.refusal()));
     request.place = std::move(place);
     request.ticket = *ticket;
     const DeviceSet devices = request.demand.devices();
@@ -132,7 +129,7 @@ Request Admission::take(RequestId id) {
   return request;
 }
 
-void Admission::conclude(Request request, Verdict<Grant> verdict) {
+void Admission::conclude(Request& request, Verdict<Grant> verdict) {
   const DeviceIndex device = verdict ? verdict->charges.front().device() : verdict.refusal().device;
   if (std::exchange(request.place, std::nullopt)) wait_times_[device].add(now_ - request.wanted.arrived);
   try {
@@ -146,33 +143,29 @@ void Admission::conclude(Request request, Verdict<Grant> verdict) {
 }
 
 void Admission::give_up(RequestId id, Reason reason) {
-  const Request& request = requests_.at(id);
-  Refusal refusal = by_ticket_.contains(request.ticket) ? ledger_->why_waiting(request.ticket)
-                                                        : ledger_->why_not(request.demand);
+  const Ticket ticket = requests_.at(id).ticket;
+  Refusal refusal =
+      by_ticket_.contains(ticket) ? ledger_->why_waiting(ticket) : ledger_->why_not(requests_.at(id).demand);
   refusal.reason = reason;
-  conclude(take(id), std::move(refusal));
+  Request request = take(id);
+  conclude(request, std::move(refusal));
 }
 
-// Answering one request may end others, so this goes by ids.
-void Admission::for_each_of(const std::vector<RequestId>& ids, const std::function<void(Request&)>& visit) {
-  for (const RequestId id : ids) {
+// Answering one request may end others, so this goes by a copy of the ids.
+void Admission::for_each(const auto& ids, const auto& visit) {
+  for (const RequestId id : std::vector<RequestId>(ids.begin(), ids.end())) {
     if (const auto found = requests_.find(id); found != requests_.end()) visit(found->second);
   }
 }
 
-void Admission::for_each(const std::function<void(Request&)>& visit) {
-  const auto ids = std::views::keys(requests_);
-  for_each_of({ids.begin(), ids.end()}, visit);
-}
-
 void Admission::cancel(Session& session, const Link* link) {
-  for_each_of({session.requests.begin(), session.requests.end()}, [&](const Request& request) {
+  for_each(session.requests, [&](const Request& request) {
     if (link == nullptr || request.caller->link == link) give_up(request.id, Reason::cancelled);
   });
 }
 
 void Admission::supersede(const User& user, const std::string& name) {
-  for_each([&](const Request& request) {
+  for_each(std::views::keys(requests_), [&](const Request& request) {
     if (request.buffer_name == name && request.job->user.get() == &user)
       take(request.id).caller->superseded();
   });
@@ -182,7 +175,7 @@ void Admission::fail_on(const DeviceMemory& device) {
   const auto is_in_service = [&](const Placement& placement) {
     return !ledger_->tree().capacity(placement.device).is_offline;
   };
-  for_each([&](const Request& request) {
+  for_each(std::views::keys(requests_), [&](const Request& request) {
     if (!request.demand.is_met(is_in_service))
       take(request.id).caller->fail(std::make_exception_ptr(device.failure()));
   });
@@ -208,15 +201,15 @@ void Admission::serve_waiters() {
       if (decisions[i].verdict && is_stopped(request)) {
         keep(std::move(request), State::stopped);
       } else {
-        conclude(std::move(request), std::move(decisions[i].verdict));
+        conclude(request, std::move(decisions[i].verdict));
       }
     }
   }
 }
 
-void Admission::retry_held() {
-  for_each_of({unqueued_.begin(), unqueued_.end()}, [&](const Request& request) {
-    if (request.state == State::held) admit(take(request.id));
+void Admission::retry(State state) {
+  for_each(unqueued_, [&](const Request& request) {
+    if (request.state == state) admit(take(request.id));
   });
 }
 
@@ -226,7 +219,7 @@ bool Admission::make_room(const Demand& demand, std::optional<Ticket> ticket, Re
     // again.
     if (requests_.contains(newcomer)) error ? take(newcomer).caller->fail(error) : admit(take(newcomer));
     serve_waiters();
-    retry_held();
+    retry(State::held);
   });
 }
 
@@ -240,9 +233,7 @@ void Admission::relieve(DeviceIndex device) {
 }
 
 void Admission::poll_waiters() {
-  for_each_of({unqueued_.begin(), unqueued_.end()}, [&](Request& request) {
-    if (request.state == State::stopped && !is_stopped(request)) admit(take(request.id));
-  });
+  retry(State::stopped);
   for (bool has_new_heads = true; std::exchange(has_new_heads, false);) {
     serve_waiters();
     for (const Ticket head : ledger_->queues().heads()) {
@@ -261,7 +252,7 @@ Millis Admission::run(Millis now) {
   now_ = std::max(now_, now);
   if (held_until_ != 0 && now_ >= held_until_) {
     held_until_ = 0;
-    retry_held();
+    retry(State::held);
   }
   for (serve_waiters(); !timers_.empty() && timers_.begin()->first <= now_; serve_waiters()) {
     Request& request = requests_.at(timers_.begin()->second);

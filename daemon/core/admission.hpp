@@ -61,16 +61,15 @@ class Admission {
   void admit(Request request);
   std::optional<Grant> try_now(const Request& request);
   bool make_room(const Demand& demand, std::optional<Ticket> ticket, RequestId newcomer = 0);
-  void retry_held();
-  void conclude(Request request, Verdict<Grant> verdict);
+  void retry(State state);
+  void conclude(Request& request, Verdict<Grant> verdict);
   void give_up(RequestId id, Reason reason);
   bool is_stopped(Request& request) const;
 
   // Into the table and its indexes, and out again.
   void keep(Request request, State state);
   Request take(RequestId id);
-  void for_each_of(const std::vector<RequestId>& ids, const std::function<void(Request&)>& visit);
-  void for_each(const std::function<void(Request&)>& visit);
+  void for_each(const auto& ids, const auto& visit);
 
   Ledger* ledger_;
   Arbiter* arbiter_;

@@ -40,7 +40,7 @@ void check_reusable(const Buffer& buffer, const NewBuffer& asked, const Demand& 
 
 // A lost buffer gives way, except to somebody who hopes to find its contents.
 BufferRef Buffers::namesake(const NewBuffer& asked) const {
-  BufferRef found = store_->find(asked.facts.uid(), asked.facts.name());
+  BufferRef found = store.find(asked.facts.uid(), asked.facts.name());
   return found && (!found->is_lost || asked.exist_ok) ? found : nullptr;
 }
 
@@ -53,14 +53,14 @@ void Buffers::allocate(const SessionRef& holder, const Wanted& wanted, NewBuffer
   // An attachable buffer keeps a descriptor open, and a user must be left enough to connect and free them.
   asked.attachable =
       asked.attachable || (is_named && user->in_use.at(static_cast<std::size_t>(Resource::descriptors)) <
-                                           users_->bound_of(Resource::descriptors) / 2);
-  Request request = admission_->request_for(holder, wanted, Purpose::use, std::move(caller));
+                                           users.bound_of(Resource::descriptors) / 2);
+  Request request = admission.request_for(holder, wanted, Purpose::use, std::move(caller));
   request.demand.one_buffer = true;
   request.buffer_name = asked.facts.name();
-  request.lease = users_->lease(user, {Resource::handles});
+  request.lease = users.lease(user, {Resource::handles});
   for (Placement& placement : request.demand.placements) {
-    if (asked.attachable) placement.granule = extent(devices_->at(placement.device)->shared_medium, 1);
-    credit_->read_if_few(placement.device);
+    if (asked.attachable) placement.granule = extent(devices.at(placement.device)->shared_medium, 1);
+    credit.read_if_few(placement.device);
   }
   if (const BufferRef existing = namesake(asked)) {
     if (!existing->is_ready()) return request.caller->superseded();
@@ -72,12 +72,12 @@ void Buffers::allocate(const SessionRef& holder, const Wanted& wanted, NewBuffer
     if (namesake(asked)) return granted.caller->superseded();
     create(granted, std::move(grant.charges.front()), asked);
   };
-  admission_->submit(std::move(request));
+  admission.submit(std::move(request));
 }
 
 void Buffers::create(Request& request, Charge charge, const NewBuffer& asked) {
   const UserRef user = request.job->user;
-  DeviceMemory* device = devices_->at(charge.device());
+  DeviceMemory* device = devices.at(charge.device());
   const Medium medium = asked.attachable ? device->shared_medium : Medium::plain;
   Buffer made{
       .facts = asked.facts, .device = device, .payer = request.demand.party, .charge = std::move(charge)};
@@ -85,12 +85,11 @@ void Buffers::create(Request& request, Charge charge, const NewBuffer& asked) {
   made.facts.set_size_bytes(
       std::ranges::find(request.demand.placements, device->info.index, &Placement::device)->size);
   made.facts.set_medium(static_cast<journal::Buffer::Medium>(medium));
-  made.take_leases([&](Resource resource) { return users_->lease(user, {resource}); });
+  made.take_leases([&](Resource resource) { return users.lease(user, {resource}); });
 
-  const auto creation =
-      std::make_shared<Creation>(Creation{request.session, request.caller, std::move(request.lease),
-                                          store_->add(std::move(made)), asked.lifetime});
-  if (!request.buffer_name.empty()) admission_->supersede(*user, request.buffer_name);
+  const auto creation = std::make_shared<Creation>(Creation{
+      request.session, request.caller, std::move(request.lease), store.add(std::move(made)), asked.lifetime});
+  if (!request.buffer_name.empty()) admission.supersede(*user, request.buffer_name);
   request.caller->waits_for_driver(device->info.index);
   const auto check = [creation] {
     if (!creation->is_wanted()) throw Error(Cause::invalid, "the session has ended");
@@ -113,12 +112,12 @@ void Buffers::finish(Creation& creation, const BufferRef& buffer, StoragePtr sto
     std::string& label = session.process->kept_label;
     label =
         label.empty() ? "buffer " + quote(buffer->facts.name()) : "buffers of " + session.process->command;
-    store_->keep(buffer, creation.lifetime == NewBuffer::Lifetime::job ? session.process->job->id : 0);
+    store.keep(buffer, creation.lifetime == NewBuffer::Lifetime::job ? session.process->job->id : 0);
   }
-  store_->set_storage(*buffer, std::move(storage));
+  store.set_storage(*buffer, std::move(storage));
   if (!creation.is_wanted()) throw Error(Cause::invalid, "the session has ended");
   grant_claim(session, {.buffer = buffer, .lease = std::move(creation.lease)}, *creation.caller,
-              receipt_for(*buffer, false), [&] { store_->remove(buffer); });
+              receipt_for(*buffer, false), [&] { store.remove(buffer); });
 }
 
 void Buffers::open(Session& holder, const Credentials& opener, const BufferRef& buffer,
@@ -129,7 +128,7 @@ void Buffers::open(Session& holder, const Credentials& opener, const BufferRef& 
     throw Error(Cause::denied,
                 fmt::format("user {} has not shared {} with you", facts.user(), quote(facts.name())));
   const Receipt receipt = receipt_for(*buffer, true);
-  grant_claim(holder, {.buffer = buffer, .lease = users_->lease(holder.process->user, {Resource::handles})},
+  grant_claim(holder, {.buffer = buffer, .lease = users.lease(holder.process->user, {Resource::handles})},
               caller, receipt);
 }
 

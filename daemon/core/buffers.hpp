@@ -14,11 +14,12 @@ struct NewBuffer {
   bool attachable = false;
 };
 
-class Buffers {
- public:
-  Buffers(Users& users, BufferStore& store, Admission& admission, CreditReclaimer& credit,
-          const DeviceTable& devices)
-      : users_(&users), store_(&store), admission_(&admission), credit_(&credit), devices_(&devices) {}
+struct Buffers {
+  Users& users;
+  BufferStore& store;
+  Admission& admission;
+  CreditReclaimer& credit;
+  const DeviceTable& devices;
 
   // The caller is superseded if a buffer of that name is still being made. It should ask again once it is
   // ready.
@@ -41,12 +42,6 @@ class Buffers {
   [[nodiscard]] BufferRef namesake(const NewBuffer& asked) const;
   void create(Request& request, Charge charge, const NewBuffer& asked);
   void finish(Creation& creation, const BufferRef& buffer, StoragePtr storage);
-
-  Users* users_;
-  BufferStore* store_;
-  Admission* admission_;
-  CreditReclaimer* credit_;
-  const DeviceTable* devices_;
 };
 
 }  // namespace gb

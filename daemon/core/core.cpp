@@ -43,7 +43,8 @@ void Core::poll(Millis now) {
   run(now);
   const bool has_waiters = !admission.requests().empty();
   if (has_waiters || now >= next_exec_check_) {
-    sessions.look_for_execs();
+    // An exec closes no socket that a forked child still has, so it must be looked for.
+    sessions.reap(&Session::may_be_gone_unreported);
     next_exec_check_ = now + exec_check_interval;
   }
   if (has_waiters) {

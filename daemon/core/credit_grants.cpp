@@ -7,7 +7,7 @@ namespace gb {
 
 void CreditGrants::spend(const SessionRef& session, const Wanted& wanted, bool one_buffer, bool is_trial,
                          CallerRef caller) {
-  Request request = admission_->request_for(session, wanted, Purpose::use, std::move(caller));
+  Request request = admission.request_for(session, wanted, Purpose::use, std::move(caller));
   request.demand.one_buffer = one_buffer;
   request.is_trial = is_trial;
   request.apply = [this](const Request& granted, Grant grant) {
@@ -16,9 +16,9 @@ void CreditGrants::spend(const SessionRef& session, const Wanted& wanted, bool o
   note_request(*request.job, request.demand.placements.front().size);
   for (const DeviceIndex device : request.demand.devices()) {
     session->credit->take_back(device);
-    credit_->read_if_few(device);
+    reclaimer.read_if_few(device);
   }
-  admission_->submit(std::move(request));
+  admission.submit(std::move(request));
 }
 
 void CreditGrants::apply(const Request& request, Charge spent) {
@@ -32,10 +32,10 @@ void CreditGrants::apply(const Request& request, Charge spent) {
   // A surplus as large as all that the holder has makes its round trips logarithmic in what it allocates.
   // That costs others nothing, since the surplus is taken back before anyone is refused. But a waiter gets
   // none: it may be served on the way to refusing somebody, after the taking back.
-  if (!credit_->is_short(device) && request.ticket == 0) {
+  if (!reclaimer.is_short(device) && request.ticket == 0) {
     const Bytes bytes = std::min(std::max(credit.granted(device) + cost, min_surplus_bytes),
-                                 ledger_->available(*party, device) / 2);
-    if (auto extra = admission_->try_admit(
+                                 ledger.available(*party, device) / 2);
+    if (auto extra = admission.try_admit(
             {.party = party, .purpose = Purpose::credit, .placements = {{device, bytes}}}))
       spent.absorb(std::move(extra->charges.front()));
   }

@@ -5,10 +5,10 @@
 
 namespace gb {
 
-class CreditGrants {
- public:
-  CreditGrants(const Ledger& ledger, Admission& admission, CreditReclaimer& credit)
-      : ledger_(&ledger), admission_(&admission), credit_(&credit) {}
+struct CreditGrants {
+  const Ledger& ledger;
+  Admission& admission;
+  CreditReclaimer& reclaimer;
 
   // For an allocation that the holder's page could not cover. What it asks for is granted as already spent:
   // were it put in the page, two askers could take it from each other for ever.
@@ -19,10 +19,6 @@ class CreditGrants {
 
  private:
   void apply(const Request& request, Charge spent);
-
-  const Ledger* ledger_;
-  Admission* admission_;
-  CreditReclaimer* credit_;
 };
 
 }  // namespace gb

@@ -26,14 +26,15 @@ void add_device(journal::Machine& machine, const DeviceInfo& info) {
   device.set_twin(info.twin);
 }
 
-}  // namespace
-
 // A record comes after those that it names, except that a launcher's comes before its job's.
-class Recovery::Replay {
- public:
-  // Devices that are missing now are added to `machine` if they have buffers, for a later daemon to find.
-  Replay(Recovery& parts, journal::Machine& machine)
-      : parts_(&parts), tree_(parts.tree_), machine_(&machine) {}
+struct Replay {
+  Recovery& parts;
+  journal::Machine& machine;  // the new journal's, to which missing devices that have buffers are added
+  std::map<DeviceIndex, DeviceMemory*> present;  // by the index that the old journal has
+  std::map<DeviceIndex, DeviceInfo> missing;     // likewise
+  std::map<JobId, JobRef> jobs;
+  std::map<std::pair<std::uint32_t, JobId>, PartyRef> parties;  // by pid and job
+  std::map<journal::Key, BufferRef> buffers;
 
   void run(const journal::Records& records) {
     match_devices(records.begin()->second.machine());
@@ -45,40 +46,38 @@ class Recovery::Replay {
       if (record.has_credit()) restore(record.credit());
     }
     for (const auto& [key, record] : records) {
-      if (record.has_buffer()) buffers_[key] = restore(record.buffer());
+      if (record.has_buffer()) buffers[key] = restore(record.buffer());
     }
     for (const auto& [key, record] : records) {
       if (record.has_claim()) restore(record.claim());
     }
     // Whatever nobody refers to ends here.
-    jobs_.clear();
-    buffers_.clear();
+    jobs.clear();
+    buffers.clear();
 
     std::size_t lost = 0;
-    for (const auto& [serial, buffer] : parts_->store_->buffers()) {
+    for (const auto& [serial, buffer] : parts.store.buffers()) {
       if (buffer->is_lost) ++lost;
       if (buffer->is_lost && buffer->pins == 0) buffer->charge = {};
     }
-    parts_->host_->log(
-        lost != 0,
-        fmt::format("recovered: jobs={} holders={} buffers={} lost_buffers={}", parts_->jobs_->all().size(),
-                    parts_->sessions_->holders().size(), parts_->store_->buffers().size() - lost, lost));
+    parts.host.log(lost != 0, fmt::format("recovered: jobs={} holders={} buffers={} lost_buffers={}",
+                                          parts.jobs.all().size(), parts.sessions.holders().size(),
+                                          parts.store.buffers().size() - lost, lost));
   }
 
- private:
-  void match_devices(const journal::Machine& machine) {
-    for (const journal::Device& then : machine.devices()) {
+  void match_devices(const journal::Machine& old) {
+    for (const journal::Device& then : old.devices()) {
       DeviceInfo info{.name = then.name(),
                       .platform = then.platform(),
                       .uuid = then.uuid(),
                       .pci_address = then.pci_address(),
                       .twin = then.twin()};
-      for (const auto& [index, now] : *parts_->devices_) {
-        if (same_device(info, now->info)) devices_[then.index()] = now;
+      for (const auto& [index, now] : parts.devices) {
+        if (same_device(info, now->info)) present[then.index()] = now;
       }
-      if (devices_.contains(then.index())) continue;
-      missing_[then.index()] = std::move(info);
-      parts_->host_->log(
+      if (present.contains(then.index())) continue;
+      missing[then.index()] = std::move(info);
+      parts.host.log(
           true,
           fmt::format("what was device {} ({}) is no longer managed; what was held on it is off the books",
                       then.index() % max_devices, printable(then.name())));
@@ -89,7 +88,7 @@ class Recovery::Replay {
   [[nodiscard]] std::map<DeviceIndex, Bytes> by_device(const journal::Amounts& amounts) const {
     std::map<DeviceIndex, Bytes> known;
     for (const journal::Amount& amount : amounts) {
-      if (const DeviceMemory* device = find_in(devices_, amount.device()))
+      if (const DeviceMemory* device = find_in(present, amount.device()))
         known[device->info.index] = std::min(amount.bytes(), max_amount);
     }
     return known;
@@ -100,74 +99,75 @@ class Recovery::Replay {
     Grant grant;
     for (const auto& [device, bytes] : by_device(amounts)) {
       const bool is_first = party->accounts[device].floor == 0 && bytes != 0;
-      grant.charges.push_back(tree_->charge(party, device, Purpose::reservation, bytes, 0));
-      if (const Bytes context = tree_->capacity(device).context_bytes; context != 0 && is_first)
-        grant.contexts.push_back(tree_->charge(party, device, Purpose::context, context, 0));
+      grant.charges.push_back(parts.tree.charge(party, device, Purpose::reservation, bytes, 0));
+      if (const Bytes context = parts.tree.capacity(device).context_bytes; context != 0 && is_first)
+        grant.contexts.push_back(parts.tree.charge(party, device, Purpose::context, context, 0));
     }
     return grant;
   }
 
   void restore(const journal::Job& record) {
-    const JobRef job = parts_->jobs_->restore(record, find_in(jobs_, record.parent()));
+    const JobRef job = parts.jobs.restore(record, find_in(jobs, record.parent()));
     if (!job) return;
     for (const DeviceIndex then : DeviceSet{record.devices()}) {
-      if (const DeviceMemory* device = find_in(devices_, then)) job->devices.insert(device->info.index);
+      if (const DeviceMemory* device = find_in(present, then)) job->devices.insert(device->info.index);
     }
     job->reservation = reservation(job->party, record.reservation());
     for (const auto& [device, bytes] : by_device(record.peaks())) job->party->accounts[device].peak = bytes;
-    parts_->jobs_->save(*job);
-    jobs_[job->id] = job;
+    parts.jobs.save(*job);
+    jobs[job->id] = job;
   }
 
   void restore(const journal::Session& record) {
-    const SessionRef session = parts_->sessions_->restore(record, find_in(jobs_, record.job()));
-    if (session && session->credit) parties_[{record.pid(), record.job()}] = session->process->party;
+    const SessionRef session = parts.sessions.restore(record, find_in(jobs, record.job()));
+    if (session && session->credit) parties[{record.pid(), record.job()}] = session->process->party;
   }
 
   void restore(const journal::Credit& record) {
-    const SessionRef session = find_in(parts_->sessions_->all(), record.session());
+    const SessionRef session = find_in(parts.sessions.all(), record.session());
     // No daemon writes two for one session, and their sum would have no bound.
     if (!session || !session->credit || !session->credit->devices().empty()) return;
     for (const auto& [device, bytes] : by_device(record.granted()))
-      session->credit->add(tree_->charge(session->process->party, device, Purpose::use, bytes, 0));
+      session->credit->add(parts.tree.charge(session->process->party, device, Purpose::use, bytes, 0));
   }
 
   // A creator that has ended is stood in for, under as much of its lineage as is left.
   PartyRef payer_of(const journal::Buffer& record, const User& user) {
     const JobId job_id = record.payer_jobs().empty() ? 0 : record.payer_jobs(0);
-    PartyRef& payer = parties_[{record.payer_pid(), job_id}];
+    PartyRef& payer = parties[{record.payer_pid(), job_id}];
     if (payer) {
       if (payer->pid == 0) payer->name = "buffers of job " + std::to_string(job_id);
       return payer;
     }
     PartyRef parent;
     for (const JobId id : record.payer_jobs()) {
-      if (const JobRef job = find_in(jobs_, id); job && !parent) parent = job->party;
+      if (const JobRef job = find_in(jobs, id); job && !parent) parent = job->party;
     }
     if (!parent) {
-      parent = tree_->open(Scope::job, job_id, "", user.party);
-      parts_->users_->join_groups(*parent, {record.payer_gids().begin(), record.payer_gids().end()});
-      parts_->jobs_->retire_ids(job_id);
+      parent = parts.tree.open(Scope::job, job_id, "", user.party);
+      parts.users.join_groups(*parent, {record.payer_gids().begin(), record.payer_gids().end()});
+      parts.jobs.retire_ids(job_id);
     }
-    return payer = tree_->open(Scope::process, record.payer_pid(), "buffer " + quote(record.name()), parent);
+    return payer =
+               parts.tree.open(Scope::process, record.payer_pid(), "buffer " + quote(record.name()), parent);
   }
 
   // Outside the range of real indexes, and listed in the new journal.
   DeviceIndex index_of_missing(DeviceIndex then) {
-    DeviceInfo& info = missing_[then];
+    DeviceInfo& info = missing[then];
     if (info.index == 0) {
-      info.index = max_devices + static_cast<DeviceIndex>(machine_->devices_size());
-      add_device(*machine_, info);
+      info.index = max_devices + static_cast<DeviceIndex>(machine.devices_size());
+      add_device(machine, info);
     }
     return info.index;
   }
 
   BufferRef restore(const journal::Buffer& record) {
     if (record.size_bytes() == 0 || record.size_bytes() > max_amount) return nullptr;
-    const UserRef user = parts_->users_->get(record.uid());
-    DeviceMemory* device = find_in(devices_, record.device());
+    const UserRef user = parts.users.get(record.uid());
+    DeviceMemory* device = find_in(present, record.device());
     Buffer buffer{.facts = record,
-                  .device = device != nullptr ? device : parts_->devices_->begin()->second,
+                  .device = device != nullptr ? device : parts.devices.begin()->second,
                   .payer = payer_of(record, *user)};
     buffer.facts.set_name(printable(record.name()));
     buffer.facts.set_user(printable(record.user()));
@@ -186,90 +186,81 @@ class Recovery::Replay {
     // Lost or not, it takes its room as long as somebody has it attached.
     if (is_on_device) {
       const Bytes cost = device->info.cost(extent(buffer.medium(), buffer.size()));
-      buffer.charge = tree_->charge(buffer.payer, device->info.index, Purpose::use, cost, 0);
+      buffer.charge = parts.tree.charge(buffer.payer, device->info.index, Purpose::use, cost, 0);
     }
-    BufferRef added = parts_->store_->add(std::move(buffer));
-    if (record.has_kept_for() && (record.kept_for() == 0 || jobs_.contains(record.kept_for())))
-      parts_->store_->keep(added, record.kept_for());
-    parts_->store_->save(*added);
+    BufferRef added = parts.store.add(std::move(buffer));
+    if (record.has_kept_for() && (record.kept_for() == 0 || jobs.contains(record.kept_for())))
+      parts.store.keep(added, record.kept_for());
+    parts.store.save(*added);
     return added;
   }
 
   void restore(const journal::Claim& record) {
-    const SessionRef session = find_in(parts_->sessions_->all(), record.session());
+    const SessionRef session = find_in(parts.sessions.all(), record.session());
     if (!session || !session->credit) return;
-    const BufferRef buffer = find_in(buffers_, record.buffer());
+    const BufferRef buffer = find_in(buffers, record.buffer());
     Claim claim{.reservation = reservation(session->process->party, record.reservation()),
                 .lease = Lease(session->process->user, {Resource::handles})};
     if (buffer && record.is_attachment() && !buffer->facts.spilled()) {
-      claim.attachment = parts_->store_->pin(buffer);
+      claim.attachment = parts.store.pin(buffer);
     } else {
       claim.buffer = buffer;
     }
     session->add_claim(std::move(claim), record.handle());
   }
-
-  Recovery* parts_;
-  AccountTree* tree_;
-  journal::Machine* machine_;
-  std::map<DeviceIndex, DeviceMemory*> devices_;  // by the index that the journal has
-  std::map<DeviceIndex, DeviceInfo> missing_;     // likewise
-  std::map<JobId, JobRef> jobs_;
-  std::map<std::pair<std::uint32_t, JobId>, PartyRef> parties_;  // by pid and job
-  std::map<journal::Key, BufferRef> buffers_;
 };
+
+}  // namespace
 
 void Recovery::replay(const journal::Contents& contents, Millis now) {
   const auto& [records, is_cut_short] = contents;
   journal::Record whole;
   journal::Machine& machine = *whole.mutable_machine();
-  machine.set_boot_id(host_->boot_id);
-  for (const auto& [index, device] : *devices_) add_device(machine, device->info);
-  journal_->put(machine_entry_, whole);  // it must be the first record
+  machine.set_boot_id(host.boot_id);
+  for (const auto& [index, device] : devices) add_device(machine, device->info);
+  new_journal.put(machine_entry, whole);  // it must be the first record
 
   JobId last_id = 0;
   for (const auto& [key, record] : records)
     last_id = std::max({last_id, record.job().id(), saturating_sub(record.next_job_id(), 1)});
-  jobs_->retire_ids(saturating_add(last_id, is_cut_short ? ids_lost_in_a_cut : 0));
+  jobs.retire_ids(saturating_add(last_id, is_cut_short ? ids_lost_in_a_cut : 0));
 
-  const bool is_of_this_boot =
-      records.empty() || records.begin()->second.machine().boot_id() == host_->boot_id;
-  if (is_of_this_boot && !records.empty()) Replay(*this, machine).run(records);
-  journal_->put(machine_entry_, whole);
-  was_cut_short_ = is_cut_short && is_of_this_boot;
-  if (!was_cut_short_) return;
-  host_->log(true, "the journal was cut short; new requests wait for " + format_time(grace_period) +
-                       ", while holders claim what is theirs");
-  admission_->hold_until(now + grace_period);
+  const bool is_of_this_boot = records.empty() || records.begin()->second.machine().boot_id() == host.boot_id;
+  if (is_of_this_boot && !records.empty()) Replay{*this, machine}.run(records);
+  new_journal.put(machine_entry, whole);
+  was_cut_short = is_cut_short && is_of_this_boot;
+  if (!was_cut_short) return;
+  host.log(true, "the journal was cut short; new requests wait for " + format_time(grace_period) +
+                     ", while holders claim what is theirs");
+  admission.hold_until(now + grace_period);
 }
 
 void Recovery::resume(const SessionRef& holder, const Holdings& holdings) {
   const PartyRef& party = holder->process->party;
   Credit& credit = *holder->credit;
-  for (const DeviceIndex device : tree_->devices()) {
+  for (const DeviceIndex device : tree.devices()) {
     const auto said = holdings.credit.find(device);
     const Bytes bytes =
-        said != holdings.credit.end() ? std::min(said->second, tree_->capacity(device).info.global_bytes) : 0;
+        said != holdings.credit.end() ? std::min(said->second, tree.capacity(device).info.global_bytes) : 0;
     credit.reduce_to(device, bytes);
     // Only where the journal cannot be complete is a holder's word taken for more.
-    if (bytes > credit.granted(device) && (was_cut_short_ || holder->state == Session::State::unrecorded))
-      credit.add(tree_->charge(party, device, Purpose::use, bytes - credit.granted(device), 0));
+    if (bytes > credit.granted(device) && (was_cut_short || holder->state == Session::State::unrecorded))
+      credit.add(tree.charge(party, device, Purpose::use, bytes - credit.granted(device), 0));
   }
   for (const Receipt& said : holdings.reservations) {
-    if (holder->claims.contains(said.handle) || !tree_->devices().contains(said.device)) continue;
-    Lease lease = users_->lease(holder->process->user, {Resource::handles});
-    std::optional<Grant> grant = admission_->try_admit(
+    if (holder->claims.contains(said.handle) || !tree.devices().contains(said.device)) continue;
+    Lease lease = users.lease(holder->process->user, {Resource::handles});
+    std::optional<Grant> grant = admission.try_admit(
         {.party = party, .purpose = Purpose::reservation, .placements = {{said.device, said.size}}});
     if (!grant) {
-      host_->log(true,
-                 fmt::format("pid {} had reserved {}, which the journal lost and which is no longer free",
-                             holder->process->pid(), format_bytes(said.size)));
+      host.log(true, fmt::format("pid {} had reserved {}, which the journal lost and which is no longer free",
+                                 holder->process->pid(), format_bytes(said.size)));
     }
     holder->add_claim({.reservation = std::move(grant).value_or(Grant()), .lease = std::move(lease)},
                       said.handle);
   }
   if (std::exchange(holder->state, Session::State::recovered) == Session::State::unrecorded) holder->save();
-  for (const DeviceIndex device : tree_->devices()) admission_->relieve(device);
+  for (const DeviceIndex device : tree.devices()) admission.relieve(device);
 }
 
 }  // namespace gb

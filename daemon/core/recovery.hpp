@@ -16,21 +16,18 @@
 
 namespace gb {
 
-class Recovery {
- public:
-  static constexpr Millis grace_period = 3000;
+struct Recovery {
+  AccountTree& tree;
+  Users& users;
+  Jobs& jobs;
+  BufferStore& store;
+  Sessions& sessions;
+  Admission& admission;
+  Journal& new_journal;
+  const DeviceTable& devices;
+  Host& host;
 
-  Recovery(AccountTree& tree, Users& users, Jobs& jobs, BufferStore& store, Sessions& sessions,
-           Admission& admission, Journal& journal, const DeviceTable& devices, Host& host)
-      : tree_(&tree),
-        users_(&users),
-        jobs_(&jobs),
-        store_(&store),
-        sessions_(&sessions),
-        admission_(&admission),
-        journal_(&journal),
-        devices_(&devices),
-        host_(&host) {}
+  static constexpr Millis grace_period = 3000;
 
   // Once, before any client is served.
   void replay(const journal::Contents& contents, Millis now);
@@ -42,20 +39,8 @@ class Recovery {
   };
   void resume(const SessionRef& holder, const Holdings& holdings);
 
- private:
-  class Replay;
-
-  AccountTree* tree_;
-  Users* users_;
-  Jobs* jobs_;
-  BufferStore* store_;
-  Sessions* sessions_;
-  Admission* admission_;
-  Journal* journal_;
-  const DeviceTable* devices_;
-  Host* host_;
-  Journal::Entry machine_entry_;
-  bool was_cut_short_ = false;
+  Journal::Entry machine_entry;
+  bool was_cut_short = false;
 };
 
 }  // namespace gb

@@ -5,18 +5,18 @@
 namespace gb {
 
 void Reservations::reserve(const SessionRef& holder, const Wanted& wanted, CallerRef caller) {
-  Request request = admission_->request_for(holder, wanted, Purpose::reservation, std::move(caller));
-  request.lease = users_->lease(holder->process->user, {Resource::handles});
+  Request request = admission.request_for(holder, wanted, Purpose::reservation, std::move(caller));
+  request.lease = users.lease(holder->process->user, {Resource::handles});
   request.apply = [](Request& granted, Grant grant) {
     const Receipt receipt{.device = grant.charges.front().device(), .size = grant.charges.front().bytes()};
     grant_claim(*granted.session, {.reservation = std::move(grant), .lease = std::move(granted.lease)},
                 *granted.caller, receipt);
   };
-  admission_->submit(std::move(request));
+  admission.submit(std::move(request));
 }
 
 Demand Reservations::demand_for(const Job& job, const Wanted& reserve) const {
-  Demand demand = admission_->demand_for(reserve, job, job.party, Purpose::reservation);
+  Demand demand = admission.demand_for(reserve, job, job.party, Purpose::reservation);
   for (const Placement& placement : demand.placements) {
     if (const Bytes limit = job.party->accounts[placement.device].ceiling; placement.size > limit) {
       throw Error(Cause::invalid, "the reservation (" + format_bytes(placement.size) +
@@ -31,16 +31,16 @@ void Reservations::open_job(const SessionRef& launcher, const Credentials& opene
   const JobRef& own = launcher->process->job;
   // A launcher opens one job, and asks twice only if the answer was lost.
   if (own && own->token != launcher->process->token) return (void)caller->accept({.job = own.get()});
-  const JobRef job = jobs_->open(opener, own, std::move(terms));
+  const JobRef job = jobs.open(opener, own, std::move(terms));
   if (!reserve) return start(*launcher, job, {}, *caller);
-  admission_->submit({.wanted = *reserve,
-                      .demand = demand_for(*job, *reserve),
-                      .session = launcher,
-                      .job = job,
-                      .caller = std::move(caller),
-                      .apply = [this](const Request& granted, Grant grant) {
-                        start(*granted.session, granted.job, std::move(grant), *granted.caller);
-                      }});
+  admission.submit({.wanted = *reserve,
+                    .demand = demand_for(*job, *reserve),
+                    .session = launcher,
+                    .job = job,
+                    .caller = std::move(caller),
+                    .apply = [this](const Request& granted, Grant grant) {
+                      start(*granted.session, granted.job, std::move(grant), *granted.caller);
+                    }});
 }
 
 void Reservations::start(Session& launcher, const JobRef& job, Grant reservation, Caller& caller) {
@@ -48,7 +48,7 @@ void Reservations::start(Session& launcher, const JobRef& job, Grant reservation
   for (const Charge& charge : reservation.charges) job->devices.insert(charge.device());
   job->reservation = std::move(reservation);
   job->is_placeholder = false;
-  jobs_->set_token(job, job->token);
+  jobs.set_token(job, job->token);
   const JobRef outer = std::exchange(launcher.process->job, job);
   launcher.save();
   Transaction transaction(*launcher.journal, [&] {
@@ -61,21 +61,21 @@ void Reservations::start(Session& launcher, const JobRef& job, Grant reservation
 
 void Reservations::reopen_job(const SessionRef& launcher, const Credentials& opener, JobTerms terms,
                               const std::optional<Wanted>& reserve, const JobToken& token, Caller& caller) {
-  JobRef job = jobs_->find(token);
+  JobRef job = jobs.find(token);
   if (job ? job->user != launcher->process->user : !launcher->predates_daemon())
     throw Error(Cause::not_found, "the daemon does not know this job");
-  if (!job) job = jobs_->open_placeholder(opener, launcher->process->job, terms, token);
+  if (!job) job = jobs.open_placeholder(opener, launcher->process->job, terms, token);
   if (!job->is_placeholder) {
     launcher->process->job = job;
     launcher->save();
     return (void)caller.accept({.job = job.get()});
   }
   job->party->pid = opener.pid;
-  jobs_->set_terms(*job, std::move(terms));
-  sessions_->publish_ceilings();
-  admission_->review();
+  jobs.set_terms(*job, std::move(terms));
+  sessions.publish_ceilings();
+  admission.review();
   // This skips the hold after a recovery, which is there for such claims. But it never overdraws the budget.
-  std::optional<Grant> grant = reserve ? admission_->try_admit(demand_for(*job, *reserve)) : Grant();
+  std::optional<Grant> grant = reserve ? admission.try_admit(demand_for(*job, *reserve)) : Grant();
   if (!grant) throw Error(Cause::failed, "the memory that it had reserved has been granted to others");
   start(*launcher, job, std::move(*grant), caller);
 }
@@ -87,12 +87,12 @@ Bytes Reservations::release(const Job& job) {
     return total;
   };
   const Bytes before = reserved();
-  for (const JobRef& inner : jobs_->all()) {
+  for (const JobRef& inner : jobs.all()) {
     if (!inner->is_within(job)) continue;
     inner->reservation = {};
-    jobs_->save(*inner);
+    jobs.save(*inner);
   }
-  for (const auto& [id, session] : sessions_->all()) {
+  for (const auto& [id, session] : sessions.all()) {
     if (!session->holds_within(job)) continue;
     for (auto& [handle, claim] : session->claims) {
       if (!std::exchange(claim.reservation, {}).charges.empty()) session->save_claim(handle);

@@ -5,10 +5,11 @@
 
 namespace gb {
 
-class Reservations {
- public:
-  Reservations(Users& users, Jobs& jobs, Sessions& sessions, Admission& admission)
-      : users_(&users), jobs_(&jobs), sessions_(&sessions), admission_(&admission) {}
+struct Reservations {
+  Users& users;
+  Jobs& jobs;
+  Sessions& sessions;
+  Admission& admission;
 
   void reserve(const SessionRef& holder, const Wanted& wanted, CallerRef caller);
   // The job is inside the launcher's own, if that has one. The devices of its reservation become the job's.
@@ -23,11 +24,6 @@ class Reservations {
  private:
   [[nodiscard]] Demand demand_for(const Job& job, const Wanted& reserve) const;
   void start(Session& launcher, const JobRef& job, Grant reservation, Caller& caller);
-
-  Users* users_;
-  Jobs* jobs_;
-  Sessions* sessions_;
-  Admission* admission_;
 };
 
 }  // namespace gb

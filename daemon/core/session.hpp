@@ -7,7 +7,6 @@
 
 namespace gb {
 
-struct Session;
 using RequestId = std::uint64_t;
 
 // The hooks and the library in one process have a session each, and share this.
@@ -23,7 +22,7 @@ struct Process {
   std::string kept_label;  // what to call its kept buffers once it has gone
   std::unique_ptr<ProcessWatch> watch;
   Lease lease;
-  std::vector<Session*> sessions;
+  std::set<std::uint64_t> sessions;
 
   [[nodiscard]] std::uint32_t pid() const { return credentials.pid; }
 };
@@ -78,6 +77,9 @@ struct Session {
     return predates_daemon() && credit && (!credit->page().is_lent || credit->page().was_unmapped());
   }
   [[nodiscard]] bool holds_within(const Job& job) const { return credit && process->job->is_within(job); }
+  [[nodiscard]] bool may_be_gone_unreported() const {
+    return !process->watch->reports_death || (credit && credit->page().was_unmapped());
+  }
   // Its process has died, or has called exec.
   [[nodiscard]] bool is_gone() const;
 

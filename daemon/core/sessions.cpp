@@ -42,7 +42,7 @@ ProcessRef Sessions::process_of(Link& link, const Greeting& greeting) {
   if (const auto listed = holders_.find(greeting.credentials.pid);
       listed != holders_.end() && !greeting.is_launcher) {
     ProcessRef known = listed->second;
-    end_if_gone(sessions_of(*known));
+    end_if_gone(known->sessions);
     if (!known->sessions.empty() && known->user == user && known->token == token) return known;
   }
   auto process =
@@ -106,9 +106,9 @@ SessionRef Sessions::add(std::uint64_t id, Session::State state, ProcessRef proc
     if (process->pid() != 0) holders_[process->pid()] = process;
   }
   process->watch->on_death = [this, dead = process.get()] {
-    for (SessionRef& each : sessions_of(*dead)) end(std::move(each));
+    for (const std::uint64_t each : std::set(dead->sessions)) end(sessions_.at(each));
   };
-  process->sessions.push_back(session.get());
+  process->sessions.insert(id);
   session->process = std::move(process);
   sessions_[id] = session;
   session->save();
@@ -123,7 +123,7 @@ void Sessions::detach(const SessionRef& session, const Link& link) {
   if (!session->links.empty()) return;
   if (session->state == Session::State::unannounced) return end(session);
   detached_.insert(session->id);
-  end_if_gone({session});
+  end_if_gone({session->id});
 }
 
 // NOLINTNEXTLINE(performance-unnecessary-value-param): the caller's reference may be the one that is erased
@@ -147,7 +147,7 @@ void Sessions::end(SessionRef session, const Link* spared) {
     }
   }
 
-  std::erase(process->sessions, session.get());
+  process->sessions.erase(session->id);
   if (!process->sessions.empty() || !process->party) return;
   if (!process->kept_label.empty()) {
     process->party->pid = 0;
@@ -163,43 +163,19 @@ void Sessions::end_all() {
   while (!sessions_.empty()) end(sessions_.begin()->second);
 }
 
-void Sessions::end_if_gone(std::vector<SessionRef> sessions) {
-  for (SessionRef& session : sessions) {
-    if (session->process && session->is_gone()) end(std::move(session));
+// NOLINTNEXTLINE(performance-unnecessary-value-param): ending a session takes it out of the caller's set
+void Sessions::end_if_gone(std::set<std::uint64_t> ids) {
+  for (const std::uint64_t id : ids) {
+    if (sessions_.at(id)->is_gone()) end(sessions_.at(id));
   }
 }
 
-void Sessions::collect(DeviceSet /*devices*/, bool /*can_wait*/) {
-  std::vector<SessionRef> detached;
-  detached.reserve(detached_.size());
-  for (const std::uint64_t id : detached_) detached.push_back(sessions_.at(id));
-  end_if_gone(std::move(detached));
-}
-
-void Sessions::reap(const Job& job) {
-  end_if_gone(sessions_where([&](const Session& session) { return session.holds_within(job); }));
-}
-
-void Sessions::look_for_execs() {
-  end_if_gone(sessions_where([](const Session& session) {
-    return !session.process->watch->reports_death ||
-           (session.credit && session.credit->page().was_unmapped());
-  }));
-}
-
-std::vector<SessionRef> Sessions::sessions_where(const std::function<bool(const Session&)>& test) const {
-  std::vector<SessionRef> found;
+void Sessions::reap(const std::function<bool(const Session&)>& is_suspect) {
+  std::set<std::uint64_t> suspects;
   for (const auto& [id, session] : sessions_) {
-    if (test(*session)) found.push_back(session);
+    if (is_suspect(*session)) suspects.insert(id);
   }
-  return found;
-}
-
-std::vector<SessionRef> Sessions::sessions_of(const Process& process) const {
-  std::vector<SessionRef> found;
-  found.reserve(process.sessions.size());
-  for (const Session* session : process.sessions) found.push_back(sessions_.at(session->id));
-  return found;
+  end_if_gone(std::move(suspects));
 }
 
 void Sessions::publish_ceilings(const Session& session) const {
@@ -216,7 +192,7 @@ std::vector<Process*> Sessions::holders() const {
   std::vector<Process*> processes;
   for (const auto& [id, session] : sessions_) {
     Process& process = *session->process;
-    if (process.party && process.sessions.front() == session.get()) processes.push_back(&process);
+    if (process.party && *process.sessions.begin() == id) processes.push_back(&process);
   }
   std::ranges::sort(processes, {}, &Process::pid);
   return processes;

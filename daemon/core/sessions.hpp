@@ -40,10 +40,8 @@ class Sessions final : public Reclaimer {
   void end_all();
 
   // These notice deaths and execs now, and not when the kernel gets round to reporting them.
-  void collect(DeviceSet devices, bool can_wait) override;
-  void reap(const Job& job);
-  // An exec closes no socket that a forked child still has, so it must also be looked for.
-  void look_for_execs();
+  void collect(DeviceSet /*devices*/, bool /*can_wait*/) override { end_if_gone(detached_); }
+  void reap(const std::function<bool(const Session&)>& is_suspect);
 
   // Shows each holder its tightest ceiling.
   void publish_ceilings() const;
@@ -65,9 +63,7 @@ class Sessions final : public Reclaimer {
   ProcessRef process_of(Link& link, const Greeting& greeting);
   void join_job(Process& process, const Greeting& greeting);
   SessionRef add(std::uint64_t id, Session::State state, ProcessRef process, bool is_launcher, Lease lease);
-  [[nodiscard]] std::vector<SessionRef> sessions_where(const std::function<bool(const Session&)>& test) const;
-  [[nodiscard]] std::vector<SessionRef> sessions_of(const Process& process) const;
-  void end_if_gone(std::vector<SessionRef> sessions);
+  void end_if_gone(std::set<std::uint64_t> ids);
   void publish_ceilings(const Session& session) const;
 
   AccountTree* tree_;

@@ -44,13 +44,13 @@ Unmanaged subtract(const Reading& reading, const BytesByPid& known, bool pids_ma
 BytesByPid UnmanagedUse::take_known_bytes(DeviceIndex device) {
   BytesByPid known;
   BytesByPid managed;
-  for (const auto& [id, session] : sessions_->all()) {
+  for (const auto& [id, session] : sessions.all()) {
     if (!session->credit) continue;
     const std::uint32_t pid = session->process->pid();
     known[pid] += session->credit->take_recent_peak(device);
     if (const Bytes bytes =
             std::min(session->credit->page().managed_bytes(device), session->credit->granted(device))) {
-      Bytes& most = devices_[device].managed[pid];
+      Bytes& most = states[device].managed[pid];
       most = std::max(most, managed[pid] += bytes);
     }
   }
@@ -58,17 +58,17 @@ BytesByPid UnmanagedUse::take_known_bytes(DeviceIndex device) {
 }
 
 void UnmanagedUse::begin_reading(DeviceIndex device) {
-  devices_[device].departed.clear();
-  devices_[device].managed.clear();
+  states[device].departed.clear();
+  states[device].managed.clear();
   take_known_bytes(device);
 }
 
 void UnmanagedUse::end_reading(DeviceIndex device, std::optional<Reading> reading, Bytes own_bytes) {
-  State& state = devices_[device];
+  State& state = states[device];
   state.unmanaged.reset();
   if (reading) {
     BytesByPid known = take_known_bytes(device);
-    known[host_->pid] += own_bytes;
+    known[host.pid] += own_bytes;
     for (const std::uint32_t pid : state.departed) {
       const Bytes gone = saturating_add(std::exchange(reading->processes[pid], 0), state.managed[pid]);
       reading->total = saturating_sub(reading->total, gone);
@@ -76,56 +76,56 @@ void UnmanagedUse::end_reading(DeviceIndex device, std::optional<Reading> readin
     std::erase_if(reading->processes, [](const auto& process) { return process.second == 0; });
     discount_managed(state.managed, *reading, known);
     const auto is_known = [&](const auto& process) { return known.contains(process.first); };
-    state.pids_have_matched = state.pids_have_matched || host_->is_in_first_pid_namespace ||
+    state.pids_have_matched = state.pids_have_matched || host.is_in_first_pid_namespace ||
                               !reading->host_pids || std::ranges::any_of(reading->processes, is_known);
     state.unmanaged = subtract(*reading, known, state.pids_have_matched || reading->processes.empty());
     release_contexts(device, *reading, state.pids_have_matched);
   }
   publish(device);
   charge_overheads(device);
-  admission_->relieve(device);
+  admission.relieve(device);
 }
 
 void UnmanagedUse::publish(DeviceIndex device) {
   constexpr std::size_t max_named_strangers = 3;
   const Unmanaged none;
   const Unmanaged& unmanaged = on(device) != nullptr ? *on(device) : none;
-  Capacity& capacity = tree_->capacity(device);
+  Capacity& capacity = tree.capacity(device);
   capacity.strangers.clear();
   for (const auto& [pid, bytes] : unmanaged.processes) {
     const auto owner = unmanaged.owners.find(pid);
-    if (owner != unmanaged.owners.end() && !owner->second.command.empty() && pid != host_->pid &&
-        !sessions_->is_holder(pid))
+    if (owner != unmanaged.owners.end() && !owner->second.command.empty() && pid != host.pid &&
+        !sessions.is_holder(pid))
       capacity.strangers.push_back(
           {.pid = pid, .name = "unmanaged use by " + owner->second.command, .bytes = bytes});
   }
   std::ranges::sort(capacity.strangers, std::greater{}, &Share::bytes);
   capacity.strangers.resize(std::min(capacity.strangers.size(), max_named_strangers));
 
-  const Bytes permanent = policy_->settings.context_idle == forever ? capacity.context_bytes : 0;
-  if (permanent != capacity.permanent) admission_->review();
-  tree_->set_unmanaged(device, unmanaged.total, permanent);
+  const Bytes permanent = policy.settings.context_idle == forever ? capacity.context_bytes : 0;
+  if (permanent != capacity.permanent) admission.review();
+  tree.set_unmanaged(device, unmanaged.total, permanent);
 }
 
 void UnmanagedUse::charge_overheads(DeviceIndex device) {
   const Unmanaged* unmanaged = on(device);
-  for (Process* process : sessions_->holders()) {
+  for (Process* process : sessions.holders()) {
     const bool is_seen =
         unmanaged != nullptr && process->pid() != 0 && unmanaged->processes.contains(process->pid());
     const Bytes bytes = is_seen ? unmanaged->processes.at(process->pid()) : 0;
     Charge& overhead = process->overheads[device];
     if (overhead.bytes() != bytes)
-      overhead = tree_->charge(process->party, device, Purpose::overhead, bytes, 0);
+      overhead = tree.charge(process->party, device, Purpose::overhead, bytes, 0);
   }
 }
 
 // Once the driver shows a job's process, its context is in the figures and need not be set aside too.
 void UnmanagedUse::release_contexts(DeviceIndex device, const Reading& reading, bool pids_match) {
-  if (tree_->capacity(device).set_aside == 0) return;
+  if (tree.capacity(device).set_aside == 0) return;
   const auto release = [&](Grant& reservation) {
     std::erase_if(reservation.contexts, [&](const Charge& context) { return context.device() == device; });
   };
-  for (const auto& [id, session] : sessions_->all()) {
+  for (const auto& [id, session] : sessions.all()) {
     if (!session->credit) continue;
     const bool has_context = pids_match ? reading.processes.contains(session->process->pid())
                                         : session->credit->devices().contains(device);
@@ -138,16 +138,16 @@ void UnmanagedUse::release_contexts(DeviceIndex device, const Reading& reading, 
 void UnmanagedUse::take_context_cost(DeviceIndex device, Bytes total_before) {
   const Unmanaged* now = on(device);
   if (now == nullptr) return;
-  const auto own = now->processes.find(host_->pid);
-  tree_->capacity(device).context_bytes =
+  const auto own = now->processes.find(host.pid);
+  tree.capacity(device).context_bytes =
       own != now->processes.end() ? own->second : saturating_sub(now->total, total_before);
 }
 
 void UnmanagedUse::forget(const Process& process) {
   // One that only said goodbye still has its context.
-  if (process.pid() == 0 || devices_.empty() || !(process.watch->has_ended() || process.watch->is_exiting()))
+  if (process.pid() == 0 || states.empty() || !(process.watch->has_ended() || process.watch->is_exiting()))
     return;
-  for (auto& [device, state] : devices_) {
+  for (auto& [device, state] : states) {
     state.departed.insert(process.pid());
     if (!state.unmanaged) continue;
     if (const auto gone = state.unmanaged->processes.extract(process.pid()))
@@ -157,8 +157,8 @@ void UnmanagedUse::forget(const Process& process) {
 }
 
 const Unmanaged* UnmanagedUse::on(DeviceIndex device) const {
-  const auto found = devices_.find(device);
-  if (found == devices_.end()) return nullptr;
+  const auto found = states.find(device);
+  if (found == states.end()) return nullptr;
   const std::optional<Unmanaged>& unmanaged = found->second.unmanaged;
   return unmanaged ? &*unmanaged : nullptr;
 }

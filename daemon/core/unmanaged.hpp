@@ -19,11 +19,12 @@ struct Unmanaged {
 // real ones. `known` is what the ledger says that each process has allocated from the driver.
 Unmanaged subtract(const Reading& reading, const BytesByPid& known, bool pids_match);
 
-class UnmanagedUse {
- public:
-  UnmanagedUse(AccountTree& tree, const Policy& policy, Sessions& sessions, Admission& admission,
-               const Host& host)
-      : tree_(&tree), policy_(&policy), sessions_(&sessions), admission_(&admission), host_(&host) {}
+struct UnmanagedUse {
+  AccountTree& tree;
+  const Policy& policy;
+  Sessions& sessions;
+  Admission& admission;
+  const Host& host;
 
   // A reading takes time, and what came and went meanwhile must not be taken for a stranger's. So holders are
   // credited with the most that they had between these two calls, and `own_bytes` is the same for the daemon.
@@ -37,25 +38,19 @@ class UnmanagedUse {
   // Null where the driver's figures are not known.
   [[nodiscard]] const Unmanaged* on(DeviceIndex device) const;
 
- private:
   struct State {
     std::optional<Unmanaged> unmanaged;
     bool pids_have_matched = false;
     BytesByPid managed;                // the most CUDA managed memory seen since the reading began
     std::set<std::uint32_t> departed;  // since then
   };
+  std::map<DeviceIndex, State> states;
 
+ private:
   BytesByPid take_known_bytes(DeviceIndex device);
   void publish(DeviceIndex device);
   void charge_overheads(DeviceIndex device);
   void release_contexts(DeviceIndex device, const Reading& reading, bool pids_match);
-
-  AccountTree* tree_;
-  const Policy* policy_;
-  Sessions* sessions_;
-  Admission* admission_;
-  const Host* host_;
-  std::map<DeviceIndex, State> devices_;
 };
 
 }  // namespace gb

@@ -116,7 +116,6 @@ ProgramRef World::start_program(bool is_launcher) {
   if (sibling) program->greeting.token = (program->job = sibling->job)->token;
   programs_.push_back(program);
   connect(program);
-  if (!program->session->process->warning.empty()) program->job = nullptr;
   return program;
 }
 
@@ -124,6 +123,7 @@ void World::connect(const ProgramRef& program) {
   if (program->link) return;
   const bool is_new = program->greeting.session == 0;
   const bool has_lost_daemon = !is_new && !program->session;
+  const bool is_unknown = !is_new && !core_->sessions.all().contains(program->greeting.session);
   program->link = std::make_shared<Socket>(*this, program);
   const SessionRef session = core_->sessions.greet(*program->link, program->greeting);
   check(!program->session || program->session == session, "a session outlives its connections");
@@ -135,7 +135,8 @@ void World::connect(const ProgramRef& program) {
   }
   if (is_new) session->state = Session::State::current;
   if (session->must_resume()) resume(*program);
-  if (has_lost_daemon && program->has_opened_job) reopen_job(program);
+  if (has_lost_daemon && program->opened) reopen_job(program);
+  if (is_unknown || (has_lost_daemon && program->opened)) follow_lineage(*program);
   run_core();
 }
 
@@ -175,7 +176,7 @@ void World::resume(Program& program) {
 }
 
 void World::reopen_job(const ProgramRef& launcher) {
-  RunningJob& job = *launcher->job;
+  RunningJob& job = *launcher->opened;
   const auto on_grant = [&](const Receipt& receipt) {
     check(receipt.job->token == job.token, "a job keeps its token");
     if (!is_reclaiming_) return;
@@ -231,8 +232,7 @@ bool World::start_job() {
     job->token = receipt.job->token;
     if (job->reserve)
       job->reserve = {.size = job->reserve->size, .devices = receipt.job->devices, .on_each = true};
-    launcher->job = job;
-    launcher->has_opened_job = true;
+    launcher->job = launcher->opened = jobs_[job->token] = job;
     for (const Charge& charge : receipt.job->reservation.charges) {
       const Bytes before = promised(charge.device());
       job->reserved.at(charge.device()) = charge.bytes();
@@ -334,10 +334,10 @@ bool World::release_job() {
     const JobRef known = core_->jobs.find(token);
     return known && known->is_within(*job);
   };
+  for (const auto& [token, each] : jobs_) {
+    if (is_inside(token)) each->reserved = {};
+  }
   for (const ProgramRef& program : programs_) {
-    for (RunningJob* each = program->job.get(); each != nullptr; each = each->parent.get()) {
-      if (is_inside(each->token)) each->reserved = {};
-    }
     const auto session = core_->sessions.all().find(program->greeting.session);
     if (session == core_->sessions.all().end() || !session->second->holds_within(*job)) continue;
     for (auto& [number, handle] : program->handles) handle.reserved = 0;

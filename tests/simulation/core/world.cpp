@@ -213,8 +213,8 @@ bool World::restart() {
     program->stopped_at.reset();
     program->is_recorded = false;
     for (auto& [number, handle] : program->handles) handle.attached.reset();
-    for (RunningJob* job = program->job.get(); job != nullptr; job = job->parent.get()) job->reserved = {};
   }
+  for (const auto& [token, job] : jobs_) job->reserved = {};
   start_daemon(fate);
   while (const ProgramRef program =
              pick([](const Program& each) { return each.can_act() && !each.session; })) {
@@ -222,19 +222,25 @@ bool World::restart() {
     if (fate == JournalFate::cut && dice_->one_in(2)) ask_more(program);
   }
   is_reclaiming_ = false;
-  // A job whose holders came back before its launcher is no longer inside its outer job.
-  for (const ProgramRef& program : programs_) {
-    for (RunningJob* job = program->job.get(); job != nullptr; job = job->parent.get()) {
-      const JobRef known = core_->jobs.find(job->token);
-      if (!known || !known->parent) job->parent = nullptr;
-    }
-  }
+  for (const ProgramRef& program : programs_) follow_lineage(*program);
   return true;
 }
 
 void World::run_core() {
   core_due_ = core_->run(now_);
   is_woken_ = false;
+}
+
+// Which job a program is in after the journal has lost it depends on the order in which they all came back.
+void World::follow_lineage(Program& program) {
+  if (!program.session) return;
+  std::shared_ptr<RunningJob>* place = &program.job;
+  for (const Job* job = program.session->process->job.get(); job != nullptr; job = job->parent.get()) {
+    if (!jobs_.contains(job->token)) continue;
+    *place = jobs_.at(job->token);
+    place = &(*place)->parent;
+  }
+  *place = nullptr;
 }
 
 // A program that joined a job while the disk was full does not keep that job alive through a restart.
@@ -361,7 +367,7 @@ void World::kill(const ProgramRef& program, Program::State state) {
   program->allocations.clear();
   program->live = {};
   program->handles.clear();
-  program->job = nullptr;
+  program->job = program->opened = nullptr;
   program->must_ring = false;
   if (program->page) program->page->is_mapped = false;
   hang_up(*program);

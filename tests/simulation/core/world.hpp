@@ -53,7 +53,7 @@ struct Program {
   std::optional<Millis> stopped_at;
   std::set<ProcessWatch*> watches;
   std::shared_ptr<RunningJob> job;  // the one that it is in, or has opened
-  bool has_opened_job = false;
+  std::shared_ptr<RunningJob> opened;
 
   std::shared_ptr<Link> link;  // null while it has no connection
   SessionRef session;          // null until it has found the present daemon
@@ -131,6 +131,7 @@ class World final : public Host {
   void end_daemon(bool crashes);
   void read_driver(DeviceIndex device);
   void run_core();
+  void follow_lineage(Program& program);
   void forget_unrecorded_members();
   void come_to_rest();
   void kill(const ProgramRef& program, Program::State state);
@@ -190,6 +191,7 @@ class World final : public Host {
   std::list<Pin> transfers_;
   std::size_t waiters_left_ = SIZE_MAX;  // as the episode winds down
   std::set<JobId> job_ids_;
+  std::map<JobToken, std::shared_ptr<RunningJob>> jobs_;                 // all that were ever opened
   std::map<std::pair<std::uint32_t, std::string>, std::uint64_t> kept_;  // contents, by owner and name
   // The core turns what a Caller throws into a reply, so a broken promise is kept for the end of the step.
   mutable const char* broken_ = nullptr;
