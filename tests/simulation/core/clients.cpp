@@ -255,8 +255,16 @@ bool World::allocate() {
     return is_active(each) && each.allocations.size() < most_holdings &&
            (each.unanswered == 0 || dice_->one_in(8));
   });
-  if (program) allocate(program, draw_wanted(), true);
-  return program != nullptr;
+  if (!program) return false;
+  // Programs mostly allocate what they have just freed, so the page often covers it.
+  Wanted wanted = draw_wanted();
+  const DeviceIndex device = any_device();
+  if (const Bytes credit = program->page->words.lines.at(device).unspent(); credit >= mib && !dice_->one_in(3)) {
+    wanted.size = {dice_->from(1, credit / mib) * mib};
+    wanted.devices = DeviceSet::only(device);
+  }
+  allocate(program, wanted, true);
+  return true;
 }
 
 void World::allocate(const ProgramRef& program, const Wanted& wanted, bool tries_page) {
