@@ -79,7 +79,7 @@ struct Replay {
       missing[then.index()] = std::move(info);
       parts.host.log(
           true,
-          fmt::format("what was device {} ({}) is no longer managed; what was held on it is off the books",
+          fmt::format("what was device {} ({}) is no longer managed; what was held on it no longer counts",
                       then.index() % max_devices, printable(then.name())));
     }
   }

@@ -174,7 +174,7 @@ TEST_F(Load, MemoryDescriptorsAndTheJournalStayFlat) {
   const std::array<Footprint, 2> footprints{{{daemon().pid()}, {getpid()}}};
   operate(operations);
   for (const Footprint& before : footprints) {
-    // The library's lookout makes a second connection if it ever finds the first in use.
+    // The library's reconnect watcher makes a second connection if it ever finds the first in use.
     EXPECT_TRUE(eventually([&] { return descriptors_of(before.pid) <= before.descriptors + 1; }));
     const Footprint after{before.pid};
     std::cout << (before.pid == getpid() ? "client: " : "daemon: ") << before.memory_bytes / kib << " to "
