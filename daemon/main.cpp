@@ -1,5 +1,5 @@
 #include <fcntl.h>
-#include <google/protobuf/stubs/logging.h>
+#include <google/protobuf/message_lite.h>
 #include <spdlog/pattern_formatter.h>
 #include <spdlog/sinks/stdout_sinks.h>
 #include <spdlog/spdlog.h>
@@ -59,7 +59,9 @@ void make_room_for_descriptors() {
 void prepare_process() {
   block_signals();
   make_room_for_descriptors();
+#ifdef GOOGLE_LOG  // from version 22 on, protobuf has no log of its own
   google::protobuf::SetLogHandler(nullptr);
+#endif
   spdlog::set_default_logger(spdlog::stderr_logger_mt("gpubudgetd"));
   auto format = std::make_unique<spdlog::pattern_formatter>();
   format->add_flag<SyslogPriority>('*').set_pattern(

@@ -1,6 +1,7 @@
 #include "daemon/reports/metrics_page.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <chrono>
 #include <functional>
