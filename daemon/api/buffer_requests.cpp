@@ -40,6 +40,7 @@ Task<BufferRef> find_ready(const Call& call, const std::string& path, Millis tim
 
 Task<BufferRef> find_existing(const Call& call, const pb::Named& named) {
   const Millis began = steady_now();
+  const Lease place = named.wait_ms() != 0 ? call.lease(Resource::waiters) : Lease();
   if (BufferRef buffer = co_await find_ready(call, named.name(), named.wait_ms())) co_return buffer;
   throw Error(Cause::not_found,
               "there is no buffer named " + quote(named.name()) +
@@ -68,19 +69,20 @@ Task<> close_buffer(CallRef call, std::uint64_t handle) {
 }  // namespace
 
 Task<> allocate(CallRef call, pb::Allocate request) {
-  const Wanted wanted = decode(request.demand());
-  NewBuffer asked{.lifetime = request.lifetime() == pb::Allocate::HANDLES ? NewBuffer::Lifetime::handles
-                              : request.lifetime() == pb::Allocate::JOB   ? NewBuffer::Lifetime::job
-                                                                          : NewBuffer::Lifetime::kept,
-                  .exist_ok = request.exist_ok(),
-                  .attachable = request.attachable()};
+  Wanted wanted = decode(request.demand());
+  NewBuffer asked{.exist_ok = request.exist_ok(), .attachable = request.attachable()};
+  if (request.lifetime() != pb::Allocate::HANDLES) asked.lifetime = NewBuffer::Lifetime::kept;
+  if (request.lifetime() == pb::Allocate::JOB) asked.lifetime = NewBuffer::Lifetime::job;
   asked.facts.set_name(request.name());
   asked.facts.set_spillable(request.spillable());
   if (request.share_with_all()) {
     asked.facts.set_share_with_all(true);
     asked.facts.set_shared_with("all");
   } else if (request.has_share_with_gid()) {
+    Wait lookup(*call->api().io, forever);
+    lookup.join(call->client().waits);
     const std::string group = co_await call->api().names->name_of_group(request.share_with_gid());
+    if (lookup.is_cancelled()) wanted.wait = 0;
     asked.facts.set_share_with_gid(request.share_with_gid());
     asked.facts.set_shared_with("group:" + group);
   }

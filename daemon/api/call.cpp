@@ -55,8 +55,8 @@ CallerRef Call::keep() {
   return shared_from_this();
 }
 
-void Call::defer(Task<> task) {
-  spawn(*api_->io, std::move(task), [call = keep()](const std::exception_ptr& error) {
+void Call::start(Task<> task) {
+  spawn(*api_->io, std::move(task), [call = shared_from_this()](const std::exception_ptr& error) {
     if (error) call->fail(error);
   });
 }
@@ -127,13 +127,6 @@ void Call::fail(std::exception_ptr error) {
     pb::Reply message = error_reply(caught);
     reply(message);
   }
-}
-
-void Call::superseded() {
-  const CallRef call = shared_from_this();
-  spawn(*api_->io, ask_again(call), [call](const std::exception_ptr& error) {
-    if (error) call->fail(error);
-  });
 }
 
 void Call::queued(std::size_t place, const Refusal& obstacle) {

@@ -37,7 +37,10 @@ class Call final : public Caller, public std::enable_shared_from_this<Call> {
   void refuse_quietly(const Refusal& refusal);
   // For an answer that may come later. Both throw if the connection has too many such calls.
   CallerRef keep();
-  void defer(Task<> task);
+  void defer(Task<> task) {
+    keep();
+    start(std::move(task));
+  }
   // Has this call fail if the device goes out of service while it waits for the driver.
   Device& on(const DeviceMemory& device);
 
@@ -45,7 +48,7 @@ class Call final : public Caller, public std::enable_shared_from_this<Call> {
   // Also records the refusal for reports and summaries.
   void refuse(const Refusal& refusal, Job& job) override;
   void fail(std::exception_ptr error) override;
-  void superseded() override;
+  void superseded() override { start(ask_again(shared_from_this())); }
   void queued(std::size_t place, const Refusal& obstacle) override;
   void waits_for_driver(DeviceIndex device) override { client_->working_on.insert(device); }
   [[nodiscard]] bool is_gone() const override { return !client_->connection->is_open(); }
@@ -55,6 +58,8 @@ class Call final : public Caller, public std::enable_shared_from_this<Call> {
   std::function<Task<>(std::shared_ptr<Call>)> ask_again;  // when it is superseded
 
  private:
+  void start(Task<> task);
+
   Api* api_;
   ClientRef client_;
   std::uint64_t id_;

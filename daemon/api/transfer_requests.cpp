@@ -41,7 +41,6 @@ Task<Residency::Pinned> pin(const Call& call, const BufferRef& buffer) {
     wait.wake();
   });
   while (!pinned) co_await wait.sleep();
-  if (pinned->error) std::rethrow_exception(pinned->error);
   co_return std::move(*pinned);
 }
 
@@ -90,7 +89,7 @@ Task<> transfer(CallRef call, pb::Transfer request) {
 Task<> checksum(CallRef call, std::uint64_t handle) {
   const BufferRef buffer = buffer_of(*call, handle);
   const Residency::Pinned pinned = co_await pin(*call, buffer);
-  const Device::Check check = [&] { (void)call->session(); };
+  const Device::Check check = [call] { (void)call->session(); };
   call->number(co_await call->on(*buffer->device).checksum(*buffer->storage, buffer->size(), check));
 }
 
@@ -111,6 +110,7 @@ Task<> attach(CallRef call, std::uint64_t handle) {
   Lease lease = call->lease(Resource::handles);
   call->enclosure.lease = call->lease(Resource::descriptors);
   Residency::Pinned pinned = co_await pin(*call, buffer);
+  if (pinned.error) std::rethrow_exception(pinned.error);
   if (pinned.refusal) co_return call->refuse(*pinned.refusal, call->job());
   call->enclosure.descriptor =
       Fd(fcntl(static_cast<Backing&>(*buffer->storage).descriptor.get(), F_DUPFD_CLOEXEC, 0));

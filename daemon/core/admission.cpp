@@ -9,6 +9,7 @@
 namespace gb {
 namespace {
 
+// A report costs a look at every party, so among more than 250 waiters each gets one less often than this.
 constexpr Millis progress_interval = 500;
 // A process that was stopped this shortly before its turn is no different from one stopped just after it.
 // Not asking the kernel again so soon keeps a busy queue fast.
@@ -93,7 +94,8 @@ void Admission::admit(Request request) {
     if (arbiter_->is_busy_on(request.demand.devices()) || make_room(request.demand, std::nullopt, request.id))
       return keep(std::move(request), State::held);
     if (now_ >= deadline_of(request.wanted)) return conclude(request, ledger_->why_not(request.demand));
-    Lease place = users_->lease(request.job->user, {Resource::waiters});
+    Lease place =
+        request.place ? std::move(*request.place) : users_->lease(request.job->user, {Resource::waiters});
     Verdict<Ticket> ticket = ledger_->enqueue(request.demand);
     if (!ticket) return conclude(request, std::move(ticket.refusal()));
     request.place = std::move(place);
@@ -172,13 +174,13 @@ void Admission::supersede(const User& user, const std::string& name) {
 }
 
 void Admission::fail_on(const DeviceMemory& device) {
-  const auto is_in_service = [&](const Placement& placement) {
-    return !ledger_->tree().capacity(placement.device).is_offline;
-  };
-  for_each(std::views::keys(requests_), [&](const Request& request) {
-    if (!request.demand.is_met(is_in_service))
+  const auto is_on_it = [&](const Placement& placement) { return placement.device == device.info.index; };
+  for_each(std::views::keys(requests_), [&](Request& request) {
+    Demand& demand = request.demand;
+    if (std::erase_if(demand.placements, is_on_it) != 0 && (demand.on_each || demand.placements.empty()))
       take(request.id).caller->fail(std::make_exception_ptr(device.failure()));
   });
+  retry(State::held);  // an eviction there may never finish
 }
 
 bool Admission::is_stopped(Request& request) const {
@@ -263,7 +265,8 @@ Millis Admission::run(Millis now) {
     } else {
       request.caller->queued(ledger_->queues().place(request.ticket), ledger_->why_waiting(request.ticket));
       timers_.erase(timers_.begin());
-      request.timer = std::min(deadline_of(request.wanted), now_ + progress_interval);
+      request.timer = std::min(deadline_of(request.wanted),
+                               now_ + std::max<Millis>(progress_interval, 2 * by_ticket_.size()));
       timers_.emplace(request.timer, request.id);
     }
   }

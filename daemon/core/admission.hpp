@@ -33,7 +33,7 @@ class Admission {
   void cancel(Session& session, const Link* link = nullptr);
   // Ends the waits for a buffer whose name has just been taken.
   void supersede(const User& user, const std::string& name);
-  // Fails the requests that cannot go on without this device, which has just been taken out of service.
+  // This device has just been taken out of service. Requests go on without it, or fail if they cannot.
   void fail_on(const DeviceMemory& device);
   // After a limit has changed.
   void review() { ledger_->review(); }

@@ -63,12 +63,13 @@ void BufferStore::set_idle(Buffer& buffer, bool may_be_idle) {
     sizes += buffer.size();
   } else {
     idle.erase(std::exchange(buffer.idle_since, 0));
-    if ((charges[buffer.payer.get()] -= buffer.charge.bytes()) == 0) charges.erase(buffer.payer.get());
+    charges[buffer.payer.get()] -= buffer.charge.bytes();
+    if (charges[buffer.payer.get()] == 0) charges.erase(buffer.payer.get());
     sizes -= buffer.size();
   }
 }
 
-void BufferStore::set_storage(Buffer& buffer, StoragePtr storage, std::function<void()> then) {
+void BufferStore::swap_storage(Buffer& buffer, StoragePtr& storage) {
   invariant(buffer.pins == 0, "a buffer that is pinned never moves");
   const bool is_spilled = storage->medium == Medium::spilled;
   Bytes& spilled_sizes = spillable_.at(buffer.device->info.index).spilled_sizes;
@@ -78,9 +79,7 @@ void BufferStore::set_storage(Buffer& buffer, StoragePtr storage, std::function<
   std::swap(buffer.storage, storage);
   set_idle(buffer, true);
   save(buffer);
-  if (!storage) return on_names_changed();
-  journal_->try_commit();
-  buffer.device->destroy(std::move(storage), std::move(then));
+  if (!storage) on_names_changed();
 }
 
 void BufferStore::set_moving(Buffer& buffer, bool is_moving) {

@@ -64,8 +64,8 @@ class BufferStore {
   // The name is taken from here on, from a lost buffer too, though the buffer is not ready until it has
   // storage.
   BufferRef add(Buffer buffer);
-  // The journal knows of the new storage before the old goes. `then` runs once that has.
-  void set_storage(Buffer& buffer, StoragePtr storage, std::function<void()> then = [] {});
+  // Leaves the old storage, if it had any, in `storage`.
+  void swap_storage(Buffer& buffer, StoragePtr& storage);
   void set_moving(Buffer& buffer, bool is_moving);
   Pin pin(const BufferRef& buffer);
   // Keeps it until it is removed; or, unless `job` is 0, until that job ends.

@@ -114,7 +114,7 @@ void Buffers::finish(Creation& creation, const BufferRef& buffer, StoragePtr sto
         label.empty() ? "buffer " + quote(buffer->facts.name()) : "buffers of " + session.process->command;
     store.keep(buffer, creation.lifetime == NewBuffer::Lifetime::job ? session.process->job->id : 0);
   }
-  store.set_storage(*buffer, std::move(storage));
+  store.swap_storage(*buffer, storage);
   if (!creation.is_wanted()) throw Error(Cause::invalid, "the session has ended");
   grant_claim(session, {.buffer = buffer, .lease = std::move(creation.lease)}, *creation.caller,
               receipt_for(*buffer, false), [&] { store.remove(buffer); });

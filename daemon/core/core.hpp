@@ -2,7 +2,8 @@
 // calls on its parts, and events, which are the calls below. It reaches the world only through Host,
 // DeviceMemory, JournalFile, Link and Caller, so the simulator runs exactly the code that the daemon does.
 //
-// This is where the parts are joined. Each is handed only what it needs, and only parts that stand above it.
+// This is where the parts are joined. Each is handed only what it needs, and only parts that are declared
+// before it.
 #pragma once
 
 #include "daemon/core/buffers.hpp"
@@ -44,9 +45,9 @@ struct Core {
   Arbiter arbiter{ledger};
   Admission admission{ledger, arbiter, users, policy, devices};
   Sessions sessions{ledger.tree(), users, jobs, credit, admission, journal, *host};
-  Residency residency{store, admission, policy};
+  Residency residency{store, admission, journal, policy};
   CreditGrants credit_grants{ledger, admission, credit};
-  Reservations reservations{users, jobs, sessions, admission};
+  Reservations reservations{users, jobs, sessions, admission, credit};
   Buffers buffers{users, store, admission, credit, devices};
   UnmanagedUse unmanaged{ledger.tree(), policy, sessions, admission, *host};
   Recovery recovery{ledger.tree(), users, jobs, store, sessions, admission, journal, devices, *host};

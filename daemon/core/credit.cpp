@@ -56,18 +56,9 @@ void Credit::take_back(DeviceIndex device) {
   Line& line = found->second;
   const bool ring = reclaimer_->is_short(device);
   note_unspent(line, page_->take_back(device, ring), 0);
-  mark(device, line, ring);
+  if (ring) reclaimer_->unmarked_.at(device).erase(this);
+  if (!ring) reclaimer_->unmarked_.at(device).insert(this);
   reduce_to(device, line.charge.used_bytes());
-}
-
-void Credit::mark(DeviceIndex device, Line& line, bool will_ring) {
-  if (std::exchange(line.will_ring, will_ring) == will_ring) return;
-  std::set<Credit*>& unmarked = reclaimer_->unmarked_.at(device);
-  if (will_ring) {
-    unmarked.erase(this);
-  } else {
-    unmarked.insert(this);
-  }
 }
 
 void Credit::reduce_to(DeviceIndex device, Bytes bytes) {
@@ -79,10 +70,9 @@ void Credit::reduce_to(DeviceIndex device, Bytes bytes) {
 
 void Credit::add(Charge charge) {
   const DeviceIndex device = charge.device();
-  Line& line = lines_[device];
-  line.charge.absorb(std::move(charge));
+  lines_[device].charge.absorb(std::move(charge));
   reclaimer_->all_.at(device).insert(this);
-  mark(device, line, false);
+  reclaimer_->unmarked_.at(device).insert(this);
   save();
 }
 

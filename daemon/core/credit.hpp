@@ -73,11 +73,9 @@ class Credit {
   struct Line {
     Charge charge;
     Bytes recent_peak = 0;
-    bool will_ring = true;  // so that a new line is not in `unmarked_`
   };
 
   void note_unspent(Line& line, Bytes unspent, Bytes lowest_from) const;
-  void mark(DeviceIndex device, Line& line, bool will_ring);
   void save();
 
   CreditReclaimer* reclaimer_;

@@ -19,9 +19,9 @@ class Reclaimer {
   // What else it could free, at a cost to somebody. Asking disturbs nothing.
   virtual Offer offer(DeviceIndex /*device*/) { return {}; }
   // Frees one victim of that offer. It is called only for a whole plan that ends the shortage, and `done`
-  // comes later, once the driver has the memory back.
-  virtual void evict(const Victim& /*victim*/, Evicted /*done*/) {
-  }  // NOLINT(performance-unnecessary-value-param)
+  // comes later, once the driver has the memory back. Until then other shortages on the device wait, so a
+  // reclaimer that depends on a client must give up after a time.
+  virtual void evict(const Victim& /*victim*/, const Evicted& /*done*/) {}
 };
 
 }  // namespace gb

@@ -71,16 +71,22 @@ void Reservations::reopen_job(const SessionRef& launcher, const Credentials& ope
     return (void)caller.accept({.job = job.get()});
   }
   job->party->pid = opener.pid;
-  jobs.set_terms(*job, std::move(terms));
-  sessions.publish_ceilings();
-  admission.review();
+  change_terms(*job, std::move(terms));
   // This skips the hold after a recovery, which is there for such claims. But it never overdraws the budget.
   std::optional<Grant> grant = reserve ? admission.try_admit(demand_for(*job, *reserve)) : Grant();
   if (!grant) throw Error(Cause::failed, "the memory that it had reserved has been granted to others");
   start(*launcher, job, std::move(*grant), caller);
 }
 
-Bytes Reservations::release(const Job& job) {
+void Reservations::change_terms(Job& job, JobTerms terms) const {
+  credit.collect(DeviceSet{~0ULL},
+                 false);  // what was handed out under the old limit must not be spent under the new
+  jobs.set_terms(job, std::move(terms));
+  sessions.publish_ceilings();
+  admission.review();
+}
+
+Bytes Reservations::release(const Job& job) const {
   const auto reserved = [&] {
     Bytes total = 0;
     for (const Account& account : job.party->accounts) total += account.reserved();

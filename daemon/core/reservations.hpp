@@ -10,6 +10,7 @@ struct Reservations {
   Jobs& jobs;
   Sessions& sessions;
   Admission& admission;
+  CreditReclaimer& credit;
 
   void reserve(const SessionRef& holder, const Wanted& wanted, CallerRef caller);
   // The job is inside the launcher's own, if that has one. The devices of its reservation become the job's.
@@ -19,7 +20,9 @@ struct Reservations {
   void reopen_job(const SessionRef& launcher, const Credentials& opener, JobTerms terms,
                   const std::optional<Wanted>& reserve, const JobToken& token, Caller& caller);
   // Gives up every reservation in the job. Returns how much of them was unspent, by the ledger's figures.
-  Bytes release(const Job& job);
+  Bytes release(const Job& job) const;
+  // For a job that is running. The caller saves it.
+  void change_terms(Job& job, JobTerms terms) const;
 
  private:
   [[nodiscard]] Demand demand_for(const Job& job, const Wanted& reserve) const;

@@ -16,11 +16,11 @@ Offer Residency::offer(DeviceIndex device) {
           }};
 }
 
-void Residency::evict(const Victim& victim, Evicted done) {
+void Residency::evict(const Victim& victim, const Evicted& done) {
   Buffer& buffer = *store_->buffers().at(victim.id);
   const DeviceIndex device = buffer.device->info.index;
   store_->set_moving(buffer, true);
-  spills_[device].emplace_back(buffer.self.lock(), std::move(done));
+  spills_[device].emplace_back(buffer.self.lock(), done);
   if (spills_[device].size() == 1) spill_next(device);
 }
 
@@ -37,12 +37,17 @@ void Residency::spill_next(DeviceIndex device) {
 
 void Residency::move(const BufferRef& buffer, Medium medium,
                      const std::function<void(std::exception_ptr)>& then) {
-  buffer->device->create(
-      medium, buffer->size(), buffer->storage.get(), [] {},
-      [this, &moved = *buffer, then](StoragePtr copy, const std::exception_ptr& error) {
-        if (error) return then(error);
-        store_->set_storage(moved, std::move(copy), [then] { then(nullptr); });
-      });
+  const auto switch_over = [this, &moved = *buffer, then](StoragePtr spare, std::exception_ptr error) {
+    if (error) return then(error);
+    // The old storage may go only once the journal names the new. Otherwise it is the copy that goes.
+    store_->swap_storage(moved, spare);
+    if (!journal_->try_commit()) {
+      store_->swap_storage(moved, spare);
+      error = std::make_exception_ptr(journal_->failure());
+    }
+    moved.device->destroy(std::move(spare), std::bind_front(then, error));
+  };
+  buffer->device->create(medium, buffer->size(), buffer->storage.get(), [] {}, switch_over);
 }
 
 // A spilled buffer's way back: a request on its payer's account, whose answer is for the core itself.
@@ -55,10 +60,10 @@ class Residency::Restore final : public Caller {
 
   bool accept(const Receipt& /*receipt*/) override {
     buffer->charge = std::move(charge);
-    finish({.pin = store_->pin(buffer)});
+    finish({});
     return true;
   }
-  void refuse(const Refusal& refusal, Job& /*job*/) override { finish({store_->pin(buffer), refusal}); }
+  void refuse(const Refusal& refusal, Job& /*job*/) override { finish({.refusal = refusal}); }
   void fail(std::exception_ptr error) override { finish({.error = error}); }
 
   BufferRef buffer;
@@ -67,6 +72,7 @@ class Residency::Restore final : public Caller {
  private:
   void finish(Pinned pinned) {
     charge = {};
+    pinned.pin = store_->pin(buffer);
     store_->set_moving(*std::exchange(buffer, nullptr), false);
     done_(std::move(pinned));
   }

@@ -12,16 +12,17 @@ namespace gb {
 
 class Residency final : public Reclaimer {
  public:
-  Residency(BufferStore& store, Admission& admission, const Policy& policy)
-      : store_(&store), admission_(&admission), policy_(&policy) {}
+  Residency(BufferStore& store, Admission& admission, Journal& journal, const Policy& policy)
+      : store_(&store), admission_(&admission), journal_(&journal), policy_(&policy) {}
 
   Offer offer(DeviceIndex device) override;
-  void evict(const Victim& victim, Evicted done) override;
+  void evict(const Victim& victim, const Evicted& done) override;
 
   struct Pinned {
     Pin pin;
-    std::optional<Refusal> refusal;  // there was no room on the device, so it is pinned on the host
-    std::exception_ptr error;        // it is not pinned
+    // If it could not be brought back, it is pinned on the host, and one of these says why.
+    std::optional<Refusal> refusal;
+    std::exception_ptr error;
   };
   // Pins a buffer on its device, bringing it back if need be. `done` may be called at once.
   void pin(const BufferRef& buffer, const SessionRef& holder, const std::function<void(Pinned)>& done);
@@ -39,6 +40,7 @@ class Residency final : public Reclaimer {
 
   BufferStore* store_;
   Admission* admission_;
+  Journal* journal_;
   const Policy* policy_;
   // One at a time on each device, so that others' calls to the driver get their turn in between.
   std::map<DeviceIndex, std::deque<std::pair<BufferRef, Evicted>>> spills_;

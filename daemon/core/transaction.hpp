@@ -22,8 +22,7 @@ class Transaction {
   }
 
   void commit() const {
-    if (!journal_->try_commit())
-      throw Error(Cause::failed, journal_->fault().value_or("") + "; the daemon grants nothing until it can");
+    if (!journal_->try_commit()) throw journal_->failure();
   }
   void deliver(Caller& caller, const Receipt& receipt) { stands_ = caller.accept(receipt); }
 

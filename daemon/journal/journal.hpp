@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "daemon/journal/format.hpp"
+#include "proto/model/error.hpp"
 
 namespace gb {
 
@@ -65,6 +66,9 @@ class Journal {
   // The same, except that while there is a fault it does not try: that would rewrite the whole file.
   void flush() {
     if (!fault_) try_commit();
+  }
+  [[nodiscard]] Error failure() const {
+    return {Cause::failed, fault_.value_or("") + "; the daemon grants nothing until it can"};
   }
   [[nodiscard]] const std::optional<std::string>& fault() const { return fault_; }
 

@@ -23,9 +23,9 @@ struct Victim {
 // What one reclaimer could free on one device. The totals are there so that a shortage which it cannot end
 // is recognized without listing its victims.
 struct Offer {
-  Bytes room = 0;                                     // for victims, where they move to
-  std::vector<std::pair<Party*, Bytes>> charges;      // what all the victims are charged, by party
-  Bytes sizes = 0;                                    // the sum of their sizes
+  Bytes room = 0;                                 // for victims, where they move to; with 0, none is taken
+  std::vector<std::pair<Party*, Bytes>> charges;  // what all the victims are charged, by party
+  Bytes sizes = 0;                                // the sum of their sizes
   std::function<std::vector<Victim>()> list_victims;  // the cheapest to take first
 };
 using OffersOn = std::function<std::vector<Offer>(DeviceIndex)>;

@@ -107,7 +107,7 @@ std::vector<Ticket> WaitingHolders::that_may_fit(
       tickets.push_back(next->second);
   }
   std::ranges::sort(tickets);
-  tickets.erase(std::unique(tickets.begin(), tickets.end()), tickets.end());
+  tickets.erase(std::ranges::unique(tickets).begin(), tickets.end());
   return tickets;
 }
 

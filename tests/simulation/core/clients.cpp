@@ -47,9 +47,9 @@ class World::Asker final : public Caller {
   bool accept(const Receipt& receipt) override {
     answer(has_queued_ ? "granted after waiting" : "granted");
     if (is_gone()) return false;
-    if (has_queued_ && !is_being_made_ && program_->stopped_at)
-      world_->check(world_->core_->admission.now() <= *program_->stopped_at + 10,
-                    "a stopped waiter is granted nothing");
+    const Millis stopped_for =
+        saturating_sub(world_->core_->admission.now(), program_->stopped_at.value_or(forever));
+    world_->check(!has_queued_ || is_being_made_ || stopped_for <= 10, "a stopped waiter is granted nothing");
     if (!world_->loses_replies_) on_grant_(receipt);
     return true;
   }
@@ -259,7 +259,8 @@ bool World::allocate() {
   // Programs mostly allocate what they have just freed, so the page often covers it.
   Wanted wanted = draw_wanted();
   const DeviceIndex device = any_device();
-  if (const Bytes credit = program->page->words.lines.at(device).unspent(); credit >= mib && !dice_->one_in(3)) {
+  if (const Bytes credit = program->page->words.lines.at(device).unspent();
+      credit >= mib && !dice_->one_in(3)) {
     wanted.size = {dice_->from(1, credit / mib) * mib};
     wanted.devices = DeviceSet::only(device);
   }
@@ -387,14 +388,15 @@ bool World::use_buffer() {
   if (!buffer || buffer->is_lost || buffer->device->fault) return false;
   const bool attaches = buffer->medium() != Medium::plain && dice_->one_in(3);
   const auto on_pinned = [this, program, attaches, link = program->link,
-                          contents = handle.contents](Residency::Pinned pinned) {
-    if (!pinned.pin || is_ending_) return;
+                          contents = handle.contents](const Residency::Pinned& pinned) {
+    if (is_ending_) return;
+    const bool is_on_host = pinned.refusal || pinned.error;
     const BlockRef block = FakeDevice::block_of(*pinned.pin->storage);
     check(block->contents == contents, "a buffer keeps its contents wherever it goes");
-    check(pinned.refusal || !program->session || program->link != link || !pinned.pin->is_spilled(),
+    check(is_on_host || !program->session || program->link != link || !pinned.pin->is_spilled(),
           "a pinned buffer is on its device");
-    if (!attaches || pinned.refusal) return transfers_.push_back(std::move(pinned.pin));
-    events_.emplace_back([this, program, link, block, pin = std::move(pinned.pin)] {
+    if (!attaches || is_on_host) return transfers_.push_back(pinned.pin);
+    events_.emplace_back([this, program, link, block, pin = pinned.pin] {
       if (program->link != link) return;
       const auto on_grant = [&](const Receipt& receipt) {
         program->handles[receipt.handle] = {.receipt = receipt, .attached = block};

@@ -134,7 +134,7 @@ void World::start_daemon(JournalFate fate) {
   core_->recovery.replay(recorded, now_);
   for (const auto& [name, block] : std::exchange(store_.unclaimed, {})) store_.blocks.erase(name);
   grace_ends_ = recorded.is_cut_short ? now_ + Recovery::grace_period : 0;
-  check_kept_buffers(fate != JournalFate::kept || disk_.is_behind);
+  check_kept_buffers(fate != JournalFate::kept);
   core_->journal.write_to(&disk_, dice_->one_in(2) ? 0 : dice_->below(8 * kib));
   for (const FakeDevice& device : devices_) read_driver(device.info.index);
   run_core();
@@ -182,9 +182,8 @@ bool World::restart() {
     loses_replies_ = false;
   }
   end_daemon(crashes);
-  JournalFate fate = dice_->one_in(4)   ? JournalFate::cut
-                     : dice_->one_in(8) ? JournalFate::deleted
-                                        : JournalFate::kept;
+  JournalFate fate = dice_->one_in(10) ? JournalFate::deleted : JournalFate::kept;
+  if (dice_->one_in(4)) fate = JournalFate::cut;
   if (fate == JournalFate::cut) {
     const std::string rest = disk_.contents.substr(0, dice_->below(disk_.contents.size()));
     const journal::Contents left = journal::replay(rest);
@@ -198,9 +197,7 @@ bool World::restart() {
     job_ids_.clear();
   }
   if (dice_->one_in(3)) policy_ = draw_policy();
-  note(fate == JournalFate::kept  ? "restarted"
-       : fate == JournalFate::cut ? "journal cut"
-                                  : "journal deleted");
+  note(std::array{"restarted", "journal cut", "journal deleted"}.at(static_cast<std::size_t>(fate)));
   if (fate == JournalFate::kept) {
     start_daemon(fate);
     return true;

@@ -145,7 +145,7 @@ class World final : public Host {
   void resume(Program& program);
   void reopen_job(const ProgramRef& launcher);
   void hang_up(Program& program);
-  void ring(Program& program);
+  static void ring(Program& program);
   void allocate(const ProgramRef& program, const Wanted& wanted, bool tries_page);
   void ask_more(const ProgramRef& program);
   Wanted draw_wanted();
