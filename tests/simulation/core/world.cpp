@@ -190,10 +190,13 @@ bool World::restart() {
     // A cut between two batches looks like a shorter history, and nothing is promised then.
     if (rest.empty() || !left.is_cut_short) fate = JournalFate::kept;
     if (fate == JournalFate::cut) disk_.contents = rest;
-    if (left.records.size() < 2) job_ids_.clear();
+    // Ids are safe as long as the cut leaves some true record of how far they had come.
+    if (left.records.size() < 2 || has_lost_ids_) job_ids_.clear();
+    has_lost_ids_ = has_lost_ids_ || left.records.size() < 2;
   }
   if (fate == JournalFate::deleted) {
     disk_.contents.clear();
+    has_lost_ids_ = true;
     job_ids_.clear();
   }
   if (dice_->one_in(3)) policy_ = draw_policy();

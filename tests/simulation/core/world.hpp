@@ -191,6 +191,7 @@ class World final : public Host {
   std::list<Pin> transfers_;
   std::size_t waiters_left_ = SIZE_MAX;  // as the episode winds down
   std::set<JobId> job_ids_;
+  bool has_lost_ids_ = false;
   std::map<JobToken, std::shared_ptr<RunningJob>> jobs_;                 // all that were ever opened
   std::map<std::pair<std::uint32_t, std::string>, std::uint64_t> kept_;  // contents, by owner and name
   // The core turns what a Caller throws into a reply, so a broken promise is kept for the end of the step.
