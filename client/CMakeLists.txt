@@ -37,11 +37,9 @@ add_library(gb_layout STATIC cli/render/table.cpp cli/top/devices.cpp cli/top/li
 target_link_libraries(gb_layout PUBLIC gb_schema PRIVATE fmt::fmt-header-only)
 
 add_executable(gpubudget-cli
-  cli/main.cpp cli/top/feed.cpp
-  cli/commands/alloc.cpp cli/commands/buffers.cpp cli/commands/demand.cpp cli/commands/devices.cpp
-  cli/commands/doctor.cpp cli/commands/env.cpp cli/commands/kernel_info.cpp cli/commands/refusals.cpp
-  cli/commands/release.cpp cli/commands/run.cpp cli/commands/status.cpp cli/commands/top.cpp
-  cli/render/json.cpp cli/render/output_file.cpp cli/render/summary.cpp cli/render/terminal.cpp)
+  cli/main.cpp cli/render/output_file.cpp cli/render/report.cpp
+  cli/commands/buffers.cpp cli/commands/devices.cpp cli/commands/doctor.cpp
+  cli/commands/jobs.cpp cli/commands/kernel_info.cpp cli/commands/reports.cpp cli/commands/top.cpp)
 set_target_properties(gpubudget-cli PROPERTIES OUTPUT_NAME gpubudget)
 target_link_libraries(gpubudget-cli PRIVATE gb_launch gb_layout gb_opencl CLI11::CLI11 fmt::fmt-header-only
                                             nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})

@@ -1,5 +1,4 @@
 #include <CLI/CLI.hpp>
-#include <functional>
 #include <set>
 
 #include "client/cli/commands/commands.hpp"
@@ -14,10 +13,11 @@ namespace {
 class Parser {
  public:
   using Arguments = std::vector<std::string>;
+  using Command = int (*)(const Options&);
 
   Parser() {
     app_.set_version_flag("--version", "gpubudget " GPUBUDGET_VERSION);
-    add_text(app_, "--socket", socket_, "PATH",
+    add_text(app_, "--socket", options_.socket, "PATH",
              "The daemon's socket (default: $GPUBUDGET_SOCKET, else /run/gpubudget/socket)");
     app_.fallthrough();
     app_.require_subcommand(0, 1);
@@ -30,7 +30,7 @@ class Parser {
   }
 
   int run(Arguments arguments) {
-    run_.command = take_command(arguments);
+    options_.command = take_command(arguments);
     for (const std::string& argument : arguments) {
       if (argument.ends_with('=') && optional_values_.contains(argument.substr(0, argument.size() - 1)))
         throw Error(Cause::invalid, argument + " has no value after its equals sign");
@@ -48,7 +48,7 @@ class Parser {
                                       " before --; an optional value needs an equals sign, as in --wait=30s");
     }
     if (!chosen_) throw Error(Cause::invalid, "which command?\n" + app_.help());
-    return chosen_();
+    return chosen_(options_);
   }
 
  private:
@@ -76,10 +76,8 @@ class Parser {
     return command;
   }
 
-  CLI::App& command(const char* name, const char* help, std::function<int()> action) {
-    return *app_.add_subcommand(name, help)->callback([this, action = std::move(action)] {
-      chosen_ = action;
-    });
+  CLI::App& command(const char* name, const char* help, Command action) {
+    return *app_.add_subcommand(name, help)->callback([this, action] { chosen_ = action; });
   }
 
   // `value` is a string or a Text.
@@ -98,110 +96,93 @@ class Parser {
     });
   }
 
-  static void add_devices(CLI::App& to, std::vector<std::string>& devices, const char* help) {
-    to.add_option("--device", devices, help)->option_text("SELECTOR")->allow_extra_args(false);
+  void add_devices(CLI::App& to, const char* help) {
+    to.add_option("--device", options_.devices, help)->option_text("SELECTOR")->allow_extra_args(false);
   }
 
+  void add_json(CLI::App& to) { to.add_flag("--json", options_.json, "Print JSON"); }
+
   void add_reports() {
-    CLI::App& status_app =
-        command("status", "Show who holds what", [this] { return status(socket_, report_); });
-    status_app.add_flag("--all", report_.all, "List every row, however many");
-    CLI::App& top_app = command("top", "Watch devices, jobs, the queue and refusals",
-                                [this] { return top(socket_, interval_); });
-    add_text(top_app, "--interval", interval_, "TIME", "How often to look (default: 1s)");
-    for (CLI::App* report : {&status_app,
-                             &command("refusals", "Show the recent refusals, and why",
-                                      [this] { return refusals(socket_, report_); }),
-                             &command("devices", "List the OpenCL devices; needs no daemon",
-                                      [this] { return devices(report_); })}) {
-      report->add_flag("--json", report_.json, "Print JSON");
-    }
+    CLI::App& status_app = command("status", "Show who holds what", status);
+    status_app.add_flag("--all", options_.all, "List every row, however many");
+    add_json(status_app);
+    CLI::App& top_app = command("top", "Watch devices, jobs, the queue and refusals", top);
+    add_text(top_app, "--interval", options_.interval, "TIME", "How often to look (default: 1s)");
+    add_json(command("refusals", "Show the recent refusals, and why", refusals));
+    add_json(command("devices", "List the OpenCL devices; needs no daemon", devices));
   }
 
   void add_jobs() {
-    CLI::App& app = command("run", "Run a program as a job: gpubudget run [OPTIONS] -- COMMAND...",
-                            [this] { return cli::run(socket_, run_); });
-    add_text(app, "--limit", run_.limit, "SIZE|none", "The most that the job may allocate");
-    add_text(app, "--reserve", run_.reserve, "SIZE",
+    CLI::App& app = command("run", "Run a program as a job: gpubudget run [OPTIONS] -- COMMAND...", cli::run);
+    add_text(app, "--limit", options_.limit, "SIZE|none", "The most that the job may allocate");
+    add_text(app, "--reserve", options_.reserve, "SIZE",
              "Keep this much free for the job; also its limit, unless one is given");
     add_devices(
-        app, run_.devices,
+        app,
         "Give the job this device only: auto, an index, UUID, PCI address or part of a name; may repeat");
-    add_optional_text(app, "--wait", run_.wait, "[=TIME]", "Queue for the reservation before starting");
-    add_optional_text(app, "--wait-alloc", run_.wait_alloc, "[=TIME]",
+    add_optional_text(app, "--wait", options_.wait, "[=TIME]", "Queue for the reservation before starting");
+    add_optional_text(app, "--wait-alloc", options_.wait_alloc, "[=TIME]",
                       "Let the program's allocations wait for room");
-    add_optional_text(app, "--summary", run_.summary, "[=FILE.json]",
+    add_optional_text(app, "--summary", options_.summary, "[=FILE.json]",
                       "Report the peak, refusals and leaks at the end");
-    app.add_flag("--standalone", run_.standalone, "Use a private daemon for this one command");
-    app.add_option("COMMAND", run_.command, "The program and its arguments, after --");
+    app.add_flag("--standalone", options_.standalone, "Use a private daemon for this one command");
+    app.add_option("COMMAND", options_.command, "The program and its arguments, after --");
 
     CLI::App& env_app =
-        command("env", "Print the variables that govern every program of a login or container",
-                [this] { return env(socket_, env_); });
-    add_text(env_app, "--limit", env_.limit, "SIZE|none", "The most that each program may allocate");
-    add_text(env_app, "--no-daemon", env_.no_daemon, "warn|quiet|refuse",
+        command("env", "Print the variables that govern every program of a login or container", env);
+    add_text(env_app, "--limit", options_.limit, "SIZE|none", "The most that each program may allocate");
+    add_text(env_app, "--no-daemon", options_.no_daemon, "warn|quiet|refuse",
              "With no daemon: run and warn once (default), just run, or refuse allocations");
-    add_text(env_app, "--format", env_.format, "FORMAT",
+    add_text(env_app, "--format", options_.format, "FORMAT",
              "sh (default), slurm for a task prolog, or file for docker --env-file");
 
-    command("release", "Take back a job's unspent reservation", [this] { return release(socket_, name_); })
-        .add_option("JOB", name_, "The job's number, from status")
-        ->required();
+    CLI::App& release_app = command("release", "Take back a job's unspent reservation", release);
+    release_app.add_option("JOB", options_.job, "The job's number, from status")->required();
+  }
+
+  CLI::App& buffer_command(const char* name, const char* help, Command action) {
+    CLI::App& app = command(name, help, action);
+    app.add_option("NAME", options_.name, "The buffer; another user's is USER/NAME")->required();
+    return app;
   }
 
   void add_buffers() {
-    CLI::App& app = command("alloc", "Make a named buffer that stays until it is freed",
-                            [this] { return alloc(socket_, alloc_); });
-    app.add_option("SIZE", alloc_.size, "Its size")->required();
-    add_text(app, "--name", alloc_.name, "NAME (required)", "Its name")->required();
-    add_devices(app, alloc_.devices, "Where it may go (default: auto, the device with the most available)");
-    app.add_flag("--exist-ok", alloc_.exist_ok, "Succeed if it exists already, with this size");
-    app.add_flag("--spillable", alloc_.spillable, "Let it move to host memory when others need the room");
-    add_text(app, "--lifetime", alloc_.lifetime, "free|job",
+    CLI::App& app = command("alloc", "Make a named buffer that stays until it is freed", alloc);
+    app.add_option("SIZE", options_.size, "Its size")->required();
+    add_text(app, "--name", options_.name, "NAME (required)", "Its name")->required();
+    add_devices(app, "Where it may go (default: auto, the device with the most available)");
+    app.add_flag("--exist-ok", options_.exist_ok, "Succeed if it exists already, with this size");
+    app.add_flag("--spillable", options_.spillable, "Let it move to host memory when others need the room");
+    add_text(app, "--lifetime", options_.lifetime, "free|job",
              "Until it is freed (default), or until the enclosing run's job ends");
-    add_text(app, "--share", alloc_.share, "all|group:G", "Let others read and write it");
-    add_optional_text(app, "--wait", alloc_.wait, "[=TIME]", "Queue for room");
+    add_text(app, "--share", options_.share, "all|group:G", "Let others read and write it");
+    add_optional_text(app, "--wait", options_.wait, "[=TIME]", "Queue for room");
 
-    const auto named = [this](const char* name, const char* help, std::function<int()> action) -> CLI::App& {
-      CLI::App& added = command(name, help, std::move(action));
-      added.add_option("NAME", name_, "The buffer; another user's is USER/NAME")->required();
-      return added;
-    };
-    named("free", "Free a buffer", [this] { return free(socket_, name_); });
-    named("put", "Copy a file into a buffer", [this] { return put(socket_, name_, file_); })
-        .add_option("FILE", file_, "- is standard input")
-        ->required();
-    named("get", "Copy a buffer into a file", [this] { return get(socket_, name_, file_); })
-        .add_option("FILE", file_, "- is standard output")
-        ->required();
-    named("sum", "Print a buffer's CRC-32, computed on the device", [this] { return sum(socket_, name_); });
+    buffer_command("free", "Free a buffer", free);
+    CLI::App& put_app = buffer_command("put", "Copy a file into a buffer", put);
+    put_app.add_option("FILE", options_.file, "- is standard input")->required();
+    CLI::App& get_app = buffer_command("get", "Copy a buffer into a file", get);
+    get_app.add_option("FILE", options_.file, "- is standard output")->required();
+    buffer_command("sum", "Print a buffer's CRC-32, computed on the device", sum);
   }
 
   void add_tools() {
-    CLI::App& app = command("kernel-info", "Show each kernel's limits and a valid launch; needs no daemon",
-                            [this] { return kernel_info(kernel_); });
-    app.add_option("FILE", kernel_.file, "OpenCL C source")->required();
-    add_text(app, "--items", kernel_.items, "N", "Work out a launch for this many items");
-    add_devices(app, kernel_.devices, "Compile for this device (default: the daemon's first choice)");
-    add_text(app, "--build-options", kernel_.build_options, "TEXT",
+    CLI::App& app =
+        command("kernel-info", "Show each kernel's limits and a valid launch; needs no daemon", kernel_info);
+    app.add_option("FILE", options_.file, "OpenCL C source")->required();
+    add_text(app, "--items", options_.items, "N", "Work out a launch for this many items");
+    add_devices(app, "Compile for this device (default: the daemon's first choice)");
+    add_text(app, "--build-options", options_.build_options, "TEXT",
              "For the compiler, as in --build-options=-DN=4");
-    app.add_flag("--json", kernel_.json, "Print JSON");
-    command("doctor", "Check the installation, and say how to mend it", [this] { return doctor(socket_); });
+    add_json(app);
+    command("doctor", "Check the installation, and say how to mend it", doctor);
   }
 
   CLI::App app_{"Share GPU memory: see who holds it, cap a job, reserve it, or wait for it.", "gpubudget"};
-  std::function<int()> chosen_;
-  std::string socket_;
-  std::string name_;
-  std::string file_;
-  std::string interval_ = "1s";
+  Command chosen_ = nullptr;
+  Options options_;
   std::set<std::string> optional_values_;
   Text stray_;  // a word between the options of `run` and its --
-  ReportOptions report_;
-  AllocOptions alloc_;
-  RunOptions run_;
-  EnvOptions env_;
-  KernelInfoOptions kernel_;
 };
 
 }  // namespace

@@ -10,7 +10,6 @@
 #include "proto/system/environment.hpp"
 
 namespace gb::launch {
-namespace {
 
 std::string beside_this_program(const char* relative, const char* what) {
   std::string path =
@@ -19,14 +18,8 @@ std::string beside_this_program(const char* relative, const char* what) {
   return path;
 }
 
-}  // namespace
-
 std::string hooks_library() {
   return beside_this_program(GPUBUDGET_BIN_TO_LIB "/libgpubudget-hooks.so", "the hooks");
-}
-
-std::string daemon_program() {
-  return beside_this_program("gpubudgetd", "the daemon");
 }
 
 std::string Variable::merged() const {

@@ -7,9 +7,10 @@
 
 namespace gb::launch {
 
-// These are found beside this program, so that the tree works from any prefix.
+// Our other files are found beside this program, so that the tree works from any prefix. It throws, naming
+// `what`, if the file is not there.
+std::string beside_this_program(const char* relative, const char* what);
 std::string hooks_library();
-std::string daemon_program();
 
 struct Variable {
   std::string name;

@@ -1,11 +1,17 @@
 #include "client/launch/job.hpp"
 
 #include <poll.h>
+#include <sys/prctl.h>
+#include <sys/signalfd.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include <array>
 
+#include "client/launch/keeper.hpp"
 #include "proto/system/diagnostics.hpp"
 #include "proto/system/environment.hpp"
+#include "proto/system/signals.hpp"
 
 // NOLINTBEGIN(concurrency-mt-unsafe): there is one thread, and the environment is what it hands down
 namespace gb::launch {
@@ -107,6 +113,29 @@ class JobWatcher {
   bool has_lost_daemon_ = false;
 };
 
+void forward_signal(const Keeper& keeper) {
+  signalfd_siginfo signal{};
+  if (read(keeper.signals.get(), &signal, sizeof signal) != sizeof signal) return;
+  const auto number = static_cast<int>(signal.ssi_signo);
+  if (number == SIGCHLD || static_cast<pid_t>(signal.ssi_pid) == getpid()) return;
+  // A hang-up may be sent to the session's leader alone.
+  const bool went_to_the_group = signal.ssi_code == SI_KERNEL && number != SIGHUP && number != SIGALRM;
+  sigqueue(keeper.pid, relay_signal(), {.sival_int = went_to_the_group ? -number : number});
+}
+
+// Afterwards `keeper.signals` has only those that ask a process to end.
+Ending read_ending(const Keeper& keeper) {
+  const sigset_t interruptions = signal_set({SIGINT, SIGTERM, SIGQUIT, SIGHUP});
+  signalfd(keeper.signals.get(), &interruptions, 0);
+
+  Ending ending;
+  const bool was_told = read_fully(keeper.report.get(), std::as_writable_bytes(std::span(&ending, 1)),
+                                   "from the keeper") == sizeof ending;
+  // If the keeper failed or was killed, its status is the best that is known.
+  if (!ending.descendants_remain) waitpid(keeper.pid, was_told ? nullptr : &ending.wait_status, 0);
+  return ending;
+}
+
 }  // namespace
 
 JobResult run_job(ClientSession& session, const Job& job) {
@@ -116,17 +145,30 @@ JobResult run_job(ClientSession& session, const Job& job) {
   unsetenv(disable_variable);
   hide_other_cuda_devices(session, job.opened.devices);
 
-  const ProcessTree tree({job.command, session.socket(), job.opened.token, job.lifeline});
+  const Keeper keeper = start_keeper(job, session.socket());
   JobWatcher watcher(session, job);
   while (true) {
     std::array<pollfd, 3> events{
-        {{tree.signals(), POLLIN}, {watcher.socket(), POLLIN}, {tree.ended(), POLLIN}}};
-    const auto& [signals, daemon, keeper] = events;
+        {{keeper.signals.get(), POLLIN}, {watcher.socket(), POLLIN}, {keeper.report.get(), POLLIN}}};
+    const auto& [signals, daemon, report] = events;
     poll(events.data(), events.size(), daemon.fd < 0 ? reconnect_interval_ms : -1);
-    if (signals.revents != 0) tree.forward_signal();
+    if (signals.revents != 0) forward_signal(keeper);
     if (daemon.revents != 0) watcher.receive();
-    if (keeper.revents != 0) return {tree.ending(), watcher.finish(tree.signals())};
+    if (report.revents != 0) return {read_ending(keeper), watcher.finish(signals.fd)};
   }
+}
+
+int end_like(int wait_status) {
+  if (!WIFSIGNALED(wait_status)) return WEXITSTATUS(wait_status);
+  const int signal = WTERMSIG(wait_status);
+  (void)std::fflush(nullptr);
+  prctl(PR_SET_DUMPABLE, 0);  // the command's core is the one that matters
+  (void)std::signal(signal, SIG_DFL);
+  const sigset_t only = signal_set({signal});
+  (void)raise(signal);
+  pthread_sigmask(SIG_UNBLOCK, &only, nullptr);
+  constexpr int as_in_a_shell = 128;
+  return as_in_a_shell + signal;
 }
 
 }  // namespace gb::launch

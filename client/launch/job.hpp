@@ -7,26 +7,34 @@
 #include <vector>
 
 #include "client/launch/environment.hpp"
-#include "client/launch/keeper.hpp"
 #include "client/session/session.hpp"
 
 namespace gb::launch {
 
 struct Job {
   std::vector<std::string> command;
-  std::vector<Variable> variables;  // to set for the command, beside those that name the job
   message::OpenJob request;
+  std::vector<Variable> variables;  // to set for the command, beside those that name the job
   message::JobOpened opened;
-  int lifeline = -1;  // of a private daemon
+  int lifeline = -1;  // a private daemon's, which is held open as long as any process of the job lasts
   std::function<void(const Refusal&)> on_first_refusal;
 };
 
+struct Ending {
+  int wait_status = 0;
+  bool started = false;
+  bool descendants_remain = false;
+};
+
 struct JobResult {
-  ProcessTree::Ending ending;
+  Ending ending;
   std::optional<std::string> summary;  // an encoded pb::Summary; none if the daemon could not be asked
 };
 
 // It changes this process's environment and signal mask, so the process must have no other thread.
 JobResult run_job(ClientSession& session, const Job& job);
+
+// Exits with the same code, or dies of the same signal.
+int end_like(int wait_status);
 
 }  // namespace gb::launch

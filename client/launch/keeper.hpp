@@ -6,45 +6,23 @@
 #include <sys/types.h>
 
 #include <csignal>
-#include <string>
-#include <vector>
 
-#include "proto/system/handles.hpp"
+#include "client/launch/job.hpp"
 
 namespace gb::launch {
 
-class ProcessTree {
- public:
-  struct Plan {
-    std::vector<std::string> command;
-    std::string socket;
-    std::string job_token;
-    int lifeline = -1;  // a private daemon's, which the keeper holds open as long as the tree lasts
-  };
+// Carries another signal's number to the keeper, which alone knows that the command's pid is still its own.
+// The number is negated if a terminal sent it to our whole process group.
+inline int relay_signal() {
+  return SIGRTMIN;
+}
 
-  struct Ending {
-    int wait_status = 0;
-    bool started = false;
-    bool descendants_remain = false;
-  };
-
-  // From here on, this process's signals arrive at signals().
-  explicit ProcessTree(Plan plan);
-
-  // Descriptors to poll, and what to call when each is readable.
-  [[nodiscard]] int signals() const { return signals_.get(); }
-  void forward_signal() const;
-  [[nodiscard]] int ended() const { return report_.get(); }
-  // After this, signals() has only those that ask a process to end.
-  [[nodiscard]] Ending ending() const;
-
- private:
-  pid_t keeper_ = -1;
-  Fd signals_;
-  Fd report_;
+struct Keeper {
+  pid_t pid = -1;
+  Fd signals;  // a signalfd, at which this process's signals arrive from now on
+  Fd report;   // the command's Ending arrives here
 };
 
-// Exits with the same code, or dies of the same signal.
-int end_like(int wait_status);
+Keeper start_keeper(const Job& job, const std::string& socket);
 
 }  // namespace gb::launch

@@ -68,8 +68,8 @@ pid_t start(std::vector<std::string> command, const Fd& lifeline) {
 }  // namespace
 
 PrivateDaemon::PrivateDaemon(const std::vector<std::string>& selectors) {
-  std::vector<std::string> command{daemon_program(), "--lifeline", std::to_string(daemon_lifeline),
-                                   "--context-idle", "0"};
+  std::vector<std::string> command{beside_this_program("gpubudgetd", "the daemon"), "--lifeline",
+                                   std::to_string(daemon_lifeline), "--context-idle", "0"};
   std::array<int, 2> ends{};
   if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0)
     throw_errno("cannot create a socket");

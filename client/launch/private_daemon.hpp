@@ -15,8 +15,6 @@ class PrivateDaemon {
  public:
   // Returns once it listens.
   explicit PrivateDaemon(const std::vector<std::string>& selectors);
-  PrivateDaemon(const PrivateDaemon&) = delete;
-  PrivateDaemon& operator=(const PrivateDaemon&) = delete;
   // Waits for it to exit, unless it was left running or does not answer.
   ~PrivateDaemon();
 

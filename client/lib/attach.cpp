@@ -4,10 +4,6 @@
 using namespace gb;  // NOLINT(google-build-using-namespace): the C functions cannot be inside it
 
 struct gpubudget_attachment {
-  gpubudget_attachment(std::shared_ptr<ClientSession> owner, const message::Claim& granted)
-      : session(std::move(owner)), claim(granted) {}
-  gpubudget_attachment(const gpubudget_attachment&) = delete;
-  gpubudget_attachment& operator=(const gpubudget_attachment&) = delete;
   // The daemon is told last: it takes that to mean that the memory can no longer be reached from here.
   ~gpubudget_attachment() {
     mapping.reset();
@@ -29,8 +25,7 @@ Verdict<AttachmentPtr> attach(const gpubudget_buffer& buffer) {
   Fd descriptor;
   auto verdict = session_of(buffer.session).ask(message::Attach{buffer.claim.handle}, {}, &descriptor);
   if (!verdict) return std::move(verdict.refusal());
-  auto attachment = std::make_unique<gpubudget_attachment>(buffer.session, *verdict);
-  attachment->descriptor = std::move(descriptor);
+  auto attachment = std::make_unique<gpubudget_attachment>(buffer.session, *verdict, std::move(descriptor));
   check_arrived(attachment->descriptor);
   return attachment;
 }
@@ -65,11 +60,10 @@ gpubudget_status gpubudget_buffer_attach_opencl(gpubudget_buffer* buffer, cl_com
     Verdict<AttachmentPtr> verdict = attach(*buffer);
     if (!verdict) return refuse(std::move(verdict.refusal()));
     gpubudget_attachment& attachment = **verdict;
-    cl_mem made = device.type == DeviceType::cpu
-                      ? cl::import_host_memory(
-                            queue, attachment.mapping
-                                       .emplace(Mapping::shared(attachment.descriptor, attachment.claim.size))
-                                       .bytes())
+    if (device.type == DeviceType::cpu)
+      attachment.mapping = Mapping::shared(attachment.descriptor, attachment.claim.size);
+    cl_mem made = attachment.mapping
+                      ? cl::import_host_memory(queue, attachment.mapping->bytes())
                       : cl::import_allocation(queue, attachment.descriptor, buffer->claim.size);
     attachment.descriptor = {};
     out = cl::imported(made,

@@ -13,25 +13,22 @@ struct Details {
   std::optional<Refusal> refusal;
 };
 
-Details& last() {
-  thread_local Details details;
-  return details;
-}
+thread_local Details details;
 
 }  // namespace
 
 gpubudget_status refuse(Refusal refusal) {
-  last().message = describe(refusal);
-  last().refusal = std::move(refusal);
+  details.message = describe(refusal);
+  details.refusal = std::move(refusal);
   return GPUBUDGET_REFUSED;
 }
 
 gpubudget_status fail(const std::exception& error) noexcept {
-  last().refusal.reset();
+  details.refusal.reset();
   try {
-    last().message = error.what();
+    details.message = error.what();
   } catch (const std::bad_alloc&) {
-    last().message.clear();
+    details.message.clear();
   }
   return cause_of(error) <= Cause::lost ? static_cast<gpubudget_status>(cause_of(error)) : GPUBUDGET_FAILED;
 }
@@ -61,11 +58,11 @@ WaitOptions wait_options_of(const gpubudget_request& request) {
 }  // namespace gb
 
 const char* gpubudget_last_message() {
-  return gb::last().message.c_str();
+  return gb::details.message.c_str();
 }
 
 gpubudget_status gpubudget_last_refusal(gpubudget_refusal* refusal) {
-  const std::optional<gb::Refusal>& last = gb::last().refusal;
+  const std::optional<gb::Refusal>& last = gb::details.refusal;
   if (!last) return GPUBUDGET_NOT_FOUND;
   const gpubudget_refusal value{.reason = static_cast<gpubudget_reason>(last->reason),
                                 .limit = static_cast<gpubudget_limit>(last->limit),
@@ -79,7 +76,7 @@ gpubudget_status gpubudget_last_refusal(gpubudget_refusal* refusal) {
 }
 
 gpubudget_status gpubudget_last_holder(uint32_t position, gpubudget_holder* holder) {
-  const std::optional<gb::Refusal>& last = gb::last().refusal;
+  const std::optional<gb::Refusal>& last = gb::details.refusal;
   if (!last || position >= last->holders.size()) return GPUBUDGET_NOT_FOUND;
   const gb::Share& share = last->holders[position];
   const gpubudget_holder value{.name = share.name.c_str(),

@@ -15,7 +15,7 @@ gpubudget_status gpubudget_reserve(gpubudget_client* client, const gpubudget_req
     ClientSession& session = session_of(required(client, "client").session);
     const gpubudget_request asked = read_struct(request, "request");
     gpubudget_claim*& out = required(claim, "claim");
-    auto made = std::make_unique<gpubudget_claim>(gpubudget_claim{client->session});
+    auto made = std::make_unique<gpubudget_claim>(client->session);
     auto verdict = session.ask(message::Reserve{.demand = demand_of(session, asked)}, wait_options_of(asked));
     if (!verdict) return refuse(std::move(verdict.refusal()));
     made->device = verdict->device;
@@ -32,7 +32,7 @@ gpubudget_status gpubudget_declare(gpubudget_client* client, const gpubudget_req
     const gpubudget_request asked = read_struct(request, "request");
     gpubudget_claim*& out = required(claim, "claim");
     const message::Demand demand = demand_of(session, asked);
-    auto made = std::make_unique<gpubudget_claim>(gpubudget_claim{client->session, *demand.devices.begin()});
+    auto made = std::make_unique<gpubudget_claim>(client->session, *demand.devices.begin());
     const auto cost = [&] { return session.device(made->device)->cost(asked.size_bytes); };
     const bool has_choice = demand.devices != DeviceSet::only(made->device);
     if (has_choice || asked.size_bytes == 0 || !session.try_spend(made->device, cost())) {

@@ -53,20 +53,20 @@ class Channel {
  public:
   // Throws Cause::no_daemon or Cause::denied.
   explicit Channel(const std::string& path);
-  Channel(const Channel&) = delete;
-  Channel& operator=(const Channel&) = delete;
   ~Channel();
 
   // Returns the request's id.
   template <class Request>
   std::uint64_t send(const Request& request) {
-    send_with_id(request, ++sent_);
+    tell(request, ++sent_);
     return sent_;
   }
-  // Asks for no answer.
+  // With no id, it asks for no answer.
   template <class Request>
-  void tell(const Request& request) {
-    send_with_id(request, 0);
+  void tell(const Request& request, std::uint64_t id = 0) {
+    protozero::pbf_writer writer = begin_frame(id);
+    codec::put(writer, Request::tag, request);
+    write_frame();
   }
 
   // The next answer. An error from the daemon is thrown.
@@ -113,13 +113,6 @@ class Channel {
   Bytes spend_bytes = 0;     // what its last Spend asked for
 
  private:
-  template <class Request>
-  void send_with_id(const Request& request, std::uint64_t id) {
-    protozero::pbf_writer writer = begin_frame(id);
-    codec::put(writer, Request::tag, request);
-    write_frame();
-  }
-
   template <class T>
   static T read(protozero::pbf_reader& body) {
     T value{};

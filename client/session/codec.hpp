@@ -6,7 +6,6 @@
 // CostRule) must stay in the order of gpubudget.proto. tests/unit/codec_test.cpp checks that they do.
 #pragma once
 
-#include <optional>
 #include <protozero/pbf_reader.hpp>
 #include <protozero/pbf_writer.hpp>
 #include <string>

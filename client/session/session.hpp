@@ -32,8 +32,6 @@ class ClientSession {
   // An empty `socket` is the default one. The job is the one in the environment, unless one is given.
   ClientSession(const std::string& socket, message::Role role,
                 std::optional<std::string> job_token = std::nullopt);
-  ClientSession(const ClientSession&) = delete;
-  ClientSession& operator=(const ClientSession&) = delete;
   // Returns once the daemon has the session's claims back.
   ~ClientSession();
 

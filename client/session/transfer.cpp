@@ -18,8 +18,6 @@ class Pipeline {
     with_retries([] {});
   }
 
-  Pipeline(const Pipeline&) = delete;
-  Pipeline& operator=(const Pipeline&) = delete;
   // If the caller's handler threw, waits for the pieces in flight, so that none lands after the call returns.
   ~Pipeline() {
     try {

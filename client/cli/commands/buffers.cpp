@@ -1,18 +1,41 @@
-// The commands on a buffer that exists already: put, get, sum and free.
+// The commands on named buffers: alloc, put, get, sum and free.
 #include <fcntl.h>
 #include <fmt/format.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "client/cli/commands/commands.hpp"
+#include "client/cli/commands/demand.hpp"
 #include "client/cli/render/output_file.hpp"
-#include "client/cli/render/terminal.hpp"
+#include "client/cli/render/table.hpp"
 #include "client/session/transfer.hpp"
 #include "proto/model/text.hpp"
+#include "proto/system/environment.hpp"
+#include "proto/system/names.hpp"
 
 namespace gb::cli {
 namespace {
+
+void share_with(const std::string& whom, message::Allocate& request) {
+  constexpr std::string_view prefix = "group:";
+  if (whom == "all") {
+    request.share_with_all = true;
+  } else if (whom.starts_with(prefix)) {
+    request.share_with_gid = find_gid(whom.substr(prefix.size()));
+    if (!request.share_with_gid)
+      throw Error(Cause::invalid, "--share: there is no group " + quote(whom.substr(prefix.size())));
+  } else {
+    throw Error(Cause::invalid, "--share takes all or group:NAME, not " + quote(whom));
+  }
+}
+
+message::Lifetime lifetime_of(const std::string& text) {
+  if (text == "free") return message::Lifetime::kept;
+  if (text != "job") throw Error(Cause::invalid, "--lifetime takes free or job, not " + quote(text));
+  if (environment(job_variable).empty())
+    throw Error(Cause::invalid, "--lifetime job works only inside `gpubudget run`");
+  return message::Lifetime::job;
+}
 
 // Copies a pipe into memory to learn its length, since input that is too large must leave the buffer
 // untouched.
@@ -37,53 +60,92 @@ Bytes bytes_left(const Fd& file) {
   return saturating_sub(status.st_size, lseek(file.get(), 0, SEEK_CUR));
 }
 
+// A terminal gets a progress bar, but only once the transfer has proved to be long.
+void transfer_showing_progress(Direction direction, ClientSession& session, const message::Claim& buffer,
+                               Bytes size, const PieceHandler& handle) {
+  constexpr Millis interval = 200;
+  constexpr std::size_t bar_width = 30;
+  StatusLine line;
+  Bytes done = 0;
+  Millis next_draw = interval;
+  transfer(direction, session, buffer, 0, size, [&](std::span<std::byte> piece) {
+    handle(piece);
+    done += piece.size();
+    const Millis elapsed = line.elapsed();
+    if (elapsed < next_draw) return;
+    next_draw = elapsed + interval;
+    line.show(fmt::format("{} {} of {}, {}/s", bar(bar_width, size, {{'#', done}}), format_bytes(done),
+                          format_bytes(size), format_bytes(done / elapsed * 1000)));
+  });
+}
+
 }  // namespace
 
-int put(const std::string& socket, const std::string& name, const std::string& file) {
-  const std::string what = file == "-" ? "standard input" : quote(file);
-  Fd source(file == "-" ? dup(STDIN_FILENO) : open(file.c_str(), O_RDONLY | O_CLOEXEC));
+int alloc(const Options& options) {
+  const Size size = parse_size(options.size);
+  // A buffer of a few KiB is of some use, unlike a limit of that size.
+  if (const std::string warning = missing_unit_warning(options.size, kib); !warning.empty())
+    say("warning: " + warning);
+  const Millis wait = wait_option("--wait", options.wait);
+  message::Allocate request{.name = options.name,
+                            .lifetime = lifetime_of(options.lifetime),
+                            .exist_ok = options.exist_ok,
+                            .spillable = options.spillable};
+  if (options.share) share_with(*options.share, request);
+
+  ClientSession session(options.socket, message::Role::holder);
+  if (request.lifetime == message::Lifetime::job && !session.welcome().warning.empty()) {
+    throw Error(Cause::invalid, "--lifetime job: " + session.welcome().warning);
+  }
+  warn_if_outside_job(session);
+  request.demand = demand_for(session, size, options.devices, wait);
+  auto verdict = ask_showing_wait(session, request);
+  if (!verdict) return report(verdict.refusal(), "add --wait to queue for it");
+  fmt::print("{} {}: {} on device {}\n", verdict->existed ? "found" : "allocated", quote(options.name),
+             format_bytes(verdict->size), verdict->device);
+  return 0;
+}
+
+int put(const Options& options) {
+  const std::string what = options.file == "-" ? "standard input" : quote(options.file);
+  Fd source(options.file == "-" ? dup(STDIN_FILENO) : open(options.file.c_str(), O_RDONLY | O_CLOEXEC));
   if (!source) throw_errno("cannot read " + what);
-  ClientSession session(socket, message::Role::holder);
-  const message::Claim buffer = session.call(message::Open{.name = name});
+  ClientSession session(options.socket, message::Role::holder);
+  const message::Claim buffer = session.call(message::Open{.name = options.name});
 
   if (bytes_left(source) == 0) source = spool(source, buffer.size, what);
   const Bytes size = bytes_left(source);
   if (size > buffer.size) {
     throw Error(Cause::failed,
                 fmt::format("{} is larger than the buffer {}, which has {} ({} bytes); nothing was written",
-                            what, quote(name), format_bytes(buffer.size), buffer.size));
+                            what, quote(options.name), format_bytes(buffer.size), buffer.size));
   }
-  ProgressBar progress(size);
-  transfer(Direction::upload, session, buffer, 0, size, [&](std::span<std::byte> piece) {
+  transfer_showing_progress(Direction::upload, session, buffer, size, [&](std::span<std::byte> piece) {
     if (read_fully(source.get(), piece, what) != piece.size())
       throw Error(Cause::failed, what + " shrank while it was being read");
-    progress.advance(piece.size());
   });
   return 0;
 }
 
-int get(const std::string& socket, const std::string& name, const std::string& file) {
-  ClientSession session(socket, message::Role::holder);
-  const message::Claim buffer = session.call(message::Open{.name = name});
-  OutputFile output(file);
-  ProgressBar progress(buffer.size);
-  transfer(Direction::download, session, buffer, 0, buffer.size, [&](std::span<std::byte> piece) {
-    output.write(piece);
-    progress.advance(piece.size());
-  });
+int get(const Options& options) {
+  ClientSession session(options.socket, message::Role::holder);
+  const message::Claim buffer = session.call(message::Open{.name = options.name});
+  OutputFile output(options.file);
+  transfer_showing_progress(Direction::download, session, buffer, buffer.size,
+                            [&](std::span<std::byte> piece) { output.write(piece); });
   output.commit();
   return 0;
 }
 
-int sum(const std::string& socket, const std::string& name) {
-  ClientSession session(socket, message::Role::holder);
-  const message::Claim buffer = session.call(message::Open{.name = name});
+int sum(const Options& options) {
+  ClientSession session(options.socket, message::Role::holder);
+  const message::Claim buffer = session.call(message::Open{.name = options.name});
   fmt::print("{:08x}\n", session.call(message::Checksum{buffer.handle}).value);
   return 0;
 }
 
-int free(const std::string& socket, const std::string& name) {
-  const std::uint64_t pid = ClientSession(socket, message::Role::holder).remove(name);
+int free(const Options& options) {
+  const std::uint64_t pid = ClientSession(options.socket, message::Role::holder).remove(options.name);
   if (pid != 0)
     say(fmt::format("the name is free, but the memory stays charged while it is in use, as it is by pid {}",
                     pid));

@@ -2,24 +2,47 @@
 // reporting a refusal.
 #pragma once
 
+#include <fmt/format.h>
+
 #include "client/cli/commands/commands.hpp"
-#include "client/cli/render/terminal.hpp"
-#include "client/launch/environment.hpp"
+#include "client/cli/render/status_line.hpp"
 #include "client/session/session.hpp"
+#include "proto/model/text.hpp"
+#include "proto/system/diagnostics.hpp"
 
 namespace gb::cli {
 
 // 0 if the option was not given, and `forever` if it has no value.
-Millis wait_option(const char* option, const Text& text);
-
-// $GPUBUDGET_LIMIT for a valid limit. A bare number gets its unit, or every program would warn of it again.
-launch::Variable limit_as_variable(const std::string& limit);
+inline Millis wait_option(const char* option, const Text& text) {
+  if (!text) return 0;
+  return *text == bare_flag ? forever : parse_given(option, *text, parse_time);
+}
 
 // `on_each` is set if devices were named, and they are then exactly those.
-message::Demand demand_for(const ClientSession& session, Size size, const std::vector<std::string>& selectors,
-                           Millis wait);
+inline message::Demand demand_for(const ClientSession& session, Size size,
+                                  const std::vector<std::string>& selectors, Millis wait) {
+  const bool is_auto =
+      std::ranges::any_of(selectors, [](const std::string& text) { return lower_case(text) == "auto"; });
+  if (is_auto && selectors.size() > 1)
+    throw Error(Cause::invalid, "--device auto cannot be combined with other devices");
+  const bool named = !is_auto && !selectors.empty();
+  return {.size = size,
+          .devices = named ? select_devices(session.welcome().devices, selectors) : session.usable_devices(),
+          .on_each = named,
+          .wait = wait,
+          .progress = wait != 0 && StatusLine::is_visible()};
+}
 
-void show_queued(StatusLine& line, const message::Queued& queued);
+inline void show_queued(StatusLine& line, const message::Queued& queued) {
+  const Refusal& obstacle = queued.obstacle;
+  std::string text = fmt::format("waiting {}, place {} in the queue: {} on device {}, for room in {}",
+                                 format_time(line.elapsed() / 1000 * 1000), queued.place,
+                                 format_bytes(obstacle.wanted_bytes), obstacle.device,
+                                 describe_limit(obstacle.limit, obstacle.owner));
+  if (!obstacle.holders.empty())
+    text += fmt::format("; {} has {}", obstacle.holders[0].name, format_bytes(obstacle.holders[0].bytes));
+  line.show(text);
+}
 
 // While the request waits, a terminal shows its place in the queue.
 template <class Request>
@@ -29,8 +52,15 @@ Verdict<typename Request::Answer> ask_showing_wait(ClientSession& session, const
 }
 
 // Says why, with `advice` if waiting could have helped. Returns the exit code.
-int report(const Refusal& refusal, std::string_view advice);
+inline int report(const Refusal& refusal, std::string_view advice) {
+  const bool could_wait = refusal.reason == Reason::no_room || refusal.reason == Reason::behind_queue;
+  say(describe(refusal) + (could_wait && !advice.empty() ? fmt::format("\n  {}", advice) : ""));
+  return exit_code::refused;
+}
 
-void warn_if_outside_job(const ClientSession& session);
+inline void warn_if_outside_job(const ClientSession& session) {
+  if (const std::string& warning = session.welcome().warning; !warning.empty())
+    say("warning: " + warning + ", so this is a job of its own");
+}
 
 }  // namespace gb::cli

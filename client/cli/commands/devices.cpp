@@ -61,7 +61,7 @@ void print(const pb::DeviceList::Device& device) {
 
 }  // namespace
 
-int devices(const ReportOptions& options) {
+int devices(const Options& options) {
   disable_hooks();
   const cl::Discovery found = cl::discover();
   const DeviceSet chosen = default_devices(found.devices);
@@ -72,8 +72,7 @@ int devices(const ReportOptions& options) {
     device.set_chosen(chosen.contains(info.index));
     if (!options.json) print(device);
   }
-  if (options.json) fmt::print("{}", to_json(list));
-  return 0;
+  return options.json ? print_json(list) : 0;
 }
 
 }  // namespace gb::cli

@@ -13,22 +13,19 @@
 namespace gb::cli {
 namespace {
 
-class Checklist {
- public:
+struct Checklist {
+  int first_failure = 0;  // as an exit code
+
   // `check` says what it found, or throws what is wrong.
   void run(const std::string& subject, const char* remedy, const std::function<std::string()>& check) {
     try {
       fmt::print("ok    {}: {}\n", subject, check());
     } catch (const Error& error) {
       fmt::print("FAIL  {}: {}\n      remedy: {}\n", subject, error.what(), remedy);
-      if (exit_code_ == 0) exit_code_ = exit_code::of(error.cause());
+      if (first_failure == 0) first_failure = exit_code::of(error.cause());
     }
     (void)std::fflush(stdout);
   }
-  [[nodiscard]] int exit_code() const { return exit_code_; }
-
- private:
-  int exit_code_ = 0;
 };
 
 std::string check_loader() {
@@ -74,7 +71,7 @@ std::string test_memory(cl_device_id id, const DeviceInfo& device) {
 
 }  // namespace
 
-int doctor(const std::string& socket) {
+int doctor(const Options& options) {
   disable_hooks();
   Checklist checklist;
   checklist.run("loader",
@@ -102,11 +99,11 @@ int doctor(const std::string& socket) {
                 "start the daemon (systemctl start gpubudgetd), name its socket with --socket, or ask its "
                 "admin for access",
                 [&] {
-                  const ClientSession session(socket, message::Role::observer);
+                  const ClientSession session(options.socket, message::Role::observer);
                   return fmt::format("a daemon on {} manages {} device(s)", printable(session.socket()),
                                      session.welcome().devices.size());
                 });
-  return checklist.exit_code();
+  return checklist.first_failure;
 }
 
 }  // namespace gb::cli

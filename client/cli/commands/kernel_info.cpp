@@ -23,7 +23,7 @@ struct Request {
   std::optional<std::uint64_t> items;
 };
 
-Request request_of(const KernelInfoOptions& options) {
+Request read_request(const Options& options) {
   Request request;
   if (options.items) request.items = parse_count(*options.items, "a number of items");
   if (request.items > max_items) throw Error(Cause::invalid, "--items can be at most 2^62");
@@ -86,8 +86,8 @@ void print(const pb::KernelList& list, const DeviceInfo& device, bool wants_laun
 
 }  // namespace
 
-int kernel_info(const KernelInfoOptions& options) {
-  const Request request = request_of(options);
+int kernel_info(const Options& options) {
+  const Request request = read_request(options);
   disable_hooks();
   const cl::Discovery found = cl::discover();
   const bool is_auto =
@@ -98,8 +98,7 @@ int kernel_info(const KernelInfoOptions& options) {
     add_kernels(request, found.ids[index], index, list);
     if (!options.json) print(list, found.devices[index], request.items.has_value());
   }
-  if (options.json) fmt::print("{}", to_json(list));
-  return 0;
+  return options.json ? print_json(list) : 0;
 }
 
 }  // namespace gb::cli

@@ -133,8 +133,8 @@ void show(const Lines& lines, bool in_colour) {
 
 }  // namespace
 
-int top(const std::string& socket, const std::string& interval) {
-  Feed feed(socket, parse_interval(interval));
+int top(const Options& options) {
+  Feed feed(options.socket, parse_interval(options.interval));
   const Fd ending = catch_ending_signals();
   const auto terminal = open_terminal();
   const bool in_colour = start_colours();

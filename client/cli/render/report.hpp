@@ -23,6 +23,8 @@ inline Bytes withheld_of(const pb::Snapshot::Device& device) {
 // Each field under its name in the schema, bytes as numbers, and null for what is not known. Protobuf's own
 // mapping would quote 64-bit numbers and leave unset fields out.
 std::string to_json(const google::protobuf::Message& message);
+// On standard output. Returns the exit code of a command that has nothing more to do.
+int print_json(const google::protobuf::Message& message);
 
 // A job's summary for a person, with no final line end.
 std::string to_text(const pb::Summary& summary);

@@ -34,48 +34,30 @@ void add_bar(Line& line, std::size_t width, const Device& device) {
   }
 }
 
-// Used bytes over time, with the reserved on top of them. The top is the budget, and now is on the right.
-class Plot {
- public:
-  Plot(const Readings& readings, const Device& device, std::size_t rows)
-      : history_(&readings.history.at(device.index())), top_(device.budget_bytes()), rows_(rows) {}
-
-  // Takes the rest of the line. Row 0 is the lowest.
-  void add_row(Line& line, std::size_t row) const {
-    for (std::size_t age = line.room(); age-- > 0;) {
-      add_cell(line, row, age < history_->size() ? (*history_)[age] : std::nullopt);
-    }
-  }
-
- private:
-  static constexpr std::size_t steps = 8;
-  using Marks = std::array<const char*, steps>;
-  static constexpr Marks blocks{"▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"};
-  static constexpr Marks ascii{".", ".", ".", ":", ":", ":", "#", "#"};
-
-  // How many steps of a row are below `bytes`. Rounded up, so that a little is told from nothing.
-  [[nodiscard]] std::size_t level(Bytes bytes, std::size_t row) const {
-    if (top_ == 0) return 0;
-    const Bytes height = (std::min(bytes, top_) * rows_ * steps + top_ - 1) / top_;
-    return std::min<std::size_t>(saturating_sub(height, row * steps), steps);
-  }
-
-  void add_cell(Line& line, std::size_t row, const std::optional<Sample>& sample) const {
-    if (!sample) {
+// Fills the rest of the line with one of the plot's `rows`, of which 0 is the lowest. It shows used bytes
+// over time, with the reserved on top of them. The top is the budget, and now is on the right.
+void add_plot(Line& line, const Readings& readings, const Device& device, std::size_t row, std::size_t rows) {
+  constexpr std::size_t steps = 8;
+  constexpr std::array<const char*, steps> blocks{"▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"};
+  constexpr std::array<const char*, steps> ascii{".", ".", ".", ":", ":", ":", "#", "#"};
+  // How many steps of the row are below `bytes`. Rounded up, so that a little is told from nothing.
+  const auto level = [&, top = device.budget_bytes()](Bytes bytes) {
+    const Bytes height = top == 0 ? 0 : (std::min(bytes, top) * rows * steps + top - 1) / top;
+    return std::min(saturating_sub(height, row * steps), Bytes{steps});
+  };
+  const History& history = readings.history.at(device.index());
+  for (std::size_t age = line.room(); age-- > 0;) {
+    if (const auto sample = age < history.size() ? history[age] : std::nullopt; !sample) {
       line.add(" ");
-    } else if (const std::size_t used = level(sample->used, row); used != 0) {
+    } else if (const std::size_t used = level(sample->used); used != 0) {
       line.add((has_unicode() ? blocks : ascii).at(used - 1), Style::used);
-    } else if (level(sample->used + sample->reserved, row) >= steps / 2) {
+    } else if (level(sample->used + sample->reserved) >= steps / 2) {
       line.add(has_unicode() ? "░" : "+", Style::reserved);
     } else {
       line.add(row == 0 ? "_" : " ", Style::faint);
     }
   }
-
-  const History* history_;
-  Bytes top_;
-  std::size_t rows_;
-};
+}
 
 Line name_line(const Device& device, std::size_t columns) {
   std::string figures = fmt::format("  budget {} of {}", brief_bytes(device.budget_bytes()),
@@ -113,14 +95,13 @@ void add_panel(Lines& lines, const Readings& readings, const Device& device, Ext
   lines.push_back(legend_line(device, extent.columns));
 
   const std::size_t rows = std::min(extent.rows - panel_text_rows, max_plot_rows);
-  const Plot plot(readings, device, rows);
   for (std::size_t row = rows; row-- > 0;) {
     std::string scale;
     if (row == 0) scale = format_time((extent.columns - axis_columns) * readings.interval).insert(0, 1, '-');
     if (row == rows - 1) scale = brief_bytes(device.budget_bytes());
     Line& line = lines.emplace_back(extent.columns);
     line.add_right(axis_columns - 1, scale, Style::faint).add(has_unicode() ? "│" : "|", Style::faint);
-    plot.add_row(line, row);
+    add_plot(line, readings, device, row, rows);
   }
 }
 
@@ -134,7 +115,7 @@ Line brief_line(const Readings& readings, const Device& device, std::size_t colu
   add_bar(line.add(" "), bar_columns, device);
   line.add_right(std::min(figure_columns - 1, line.room()),
                  brief_bytes(device.used_bytes()) + "/" + brief_bytes(device.budget_bytes()));
-  Plot(readings, device, 1).add_row(line.add(" "), 0);
+  add_plot(line.add(" "), readings, device, 0, 1);
   return line;
 }
 

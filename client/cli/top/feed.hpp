@@ -2,30 +2,95 @@
 // a daemon is stopped; one that has gone is looked for again at each interval.
 #pragma once
 
+#include "client/cli/render/report.hpp"
 #include "client/cli/top/view.hpp"
 #include "client/session/channel.hpp"
+#include "proto/wire/address.hpp"
 
 namespace gb::cli {
 
 class Feed {
  public:
   // Throws if there is no daemon to begin with.
-  Feed(std::string socket, Millis interval);
+  Feed(std::string socket, Millis interval)
+      : given_socket_(std::move(socket)), readings_{.interval = interval} {
+    connect();
+  }
 
   [[nodiscard]] const Readings& readings() const { return readings_; }
 
   // Asks if it is time to. Returns how long it will be until the next time.
-  Millis tick();
+  Millis tick() {
+    const Millis now = steady_millis();
+    if (now < next_tick_) return next_tick_ - now;
+    next_tick_ = now + readings_.interval;
+    if (asked_ && now - *asked_ >= silence_to_report)
+      readings_.trouble = "the daemon has not answered for " + format_time(now - *asked_);
+    asked_ ? record_gap() : ask();
+    return readings_.interval;
+  }
+
   // Call hear() when this is readable. It is -1 while there is no connection.
   [[nodiscard]] int descriptor() const { return channel_ ? channel_->socket() : -1; }
-  void hear();
+
+  void hear() {
+    try {
+      const WaitOptions waiting{.timeout = silence_to_report};
+      if (!std::exchange(is_greeted_, true)) (void)channel_->receive<message::Welcome>(waiting);
+      readings_.snapshot =
+          parse_report<pb::Snapshot>(channel_->receive<message::Report::Answer>(waiting)->bytes);
+      for (const pb::Snapshot::Device& device : readings_.snapshot.devices())
+        record(device.index(), Sample{device.used_bytes(), device.reserved_bytes()});
+      readings_.refusals =
+          parse_report<pb::RefusalLog>(channel_->receive<message::Refusals::Answer>(waiting)->bytes);
+      readings_.time_ms = std::chrono::system_clock::now().time_since_epoch() / std::chrono::milliseconds(1);
+      readings_.trouble.clear();
+      asked_.reset();
+    } catch (const Error& error) {
+      if (readings_.time_ms == 0 && error.cause() == Cause::denied) throw;  // trying again will not help
+      lose(error);
+    }
+  }
 
  private:
-  void connect();
-  void ask();
-  void lose(const std::exception& error);
-  void record(DeviceIndex device, std::optional<Sample> sample);
-  void record_gap();
+  static constexpr std::size_t max_samples = 1024;  // wider than any terminal
+  static constexpr Millis silence_to_report = 2000;
+
+  void connect() {
+    const std::string socket = socket_to_connect(given_socket_);
+    channel_ = std::make_unique<Channel>(socket);
+    channel_->send(message::Hello{.role = message::Role::observer});
+    readings_.socket = socket;
+    is_greeted_ = false;
+  }
+
+  void ask() {
+    try {
+      if (!channel_) connect();
+      channel_->send(message::Report{});
+      channel_->send(message::Refusals{});
+      asked_ = steady_millis();
+    } catch (const Error& error) {
+      lose(error);
+    }
+  }
+
+  void lose(const std::exception& error) {
+    channel_.reset();
+    asked_.reset();
+    readings_.trouble = std::string("reconnecting: ") + error.what();
+    record_gap();
+  }
+
+  void record(DeviceIndex device, std::optional<Sample> sample) {
+    History& history = readings_.history[device];
+    if (history.size() == max_samples) history.pop_back();
+    history.push_front(sample);
+  }
+
+  void record_gap() {
+    for (const auto& [device, history] : readings_.history) record(device, std::nullopt);
+  }
 
   std::string given_socket_;
   Readings readings_;

@@ -29,6 +29,21 @@ Glyph take_glyph(std::string_view& text) {
   return cells >= 0 ? Glyph{bytes, static_cast<std::size_t>(cells)} : Glyph{"?", 1};
 }
 
+// The text as the locale can show it, in at most `width` cells.
+std::string fit(std::string_view text, std::size_t width) {
+  if (width == 0) return "";
+  const bool is_cut = cells_of(text) > width;
+  std::string kept;
+  for (std::size_t left = is_cut ? width - 1 : width; !text.empty();) {
+    const Glyph glyph = take_glyph(text);
+    if (glyph.cells > left) break;
+    kept += glyph.text;
+    left -= glyph.cells;
+  }
+  if (is_cut) kept += has_unicode() ? "…" : "~";
+  return kept;
+}
+
 }  // namespace
 
 bool has_unicode() {
@@ -41,17 +56,23 @@ std::size_t cells_of(std::string_view text) {
   return cells;
 }
 
-Line& Line::add_left(std::size_t width, std::string_view text, Style style) {
-  const std::size_t room_after = room_ - std::min(width, room_);
-  add_within(width, text, style);
-  pad(room_ - room_after, style);
+Line& Line::add(std::string_view text, Style style) {
+  const std::string kept = fit(text, room_);
+  if (spans_.empty() || spans_.back().style != style) spans_.push_back({"", style});
+  spans_.back().text += kept;
+  room_ -= cells_of(kept);
   return *this;
+}
+
+Line& Line::add_left(std::size_t width, std::string_view text, Style style) {
+  width = std::min(width, room_);
+  const std::string kept = fit(text, width);
+  return add(kept + std::string(width - cells_of(kept), ' '), style);
 }
 
 Line& Line::add_right(std::size_t width, std::string_view text, Style style) {
   const std::size_t cells = std::min(cells_of(text), width);
-  pad(width - cells, style);
-  return add_left(cells, text, style);
+  return add_left(width - cells, "", style).add_left(cells, text, style);
 }
 
 Line& Line::add_if_room(std::string_view text, Style style) {
@@ -60,31 +81,6 @@ Line& Line::add_if_room(std::string_view text, Style style) {
 
 void Line::restyle(Style style) {
   for (Span& span : spans_) span.style = style;
-}
-
-Line& Line::add_within(std::size_t width, std::string_view text, Style style) {
-  width = std::min(width, room_);
-  if (width == 0) return *this;
-  const bool is_cut = cells_of(text) > width;
-  for (std::size_t left = is_cut ? width - 1 : width; !text.empty();) {
-    const Glyph glyph = take_glyph(text);
-    if (glyph.cells > left) break;
-    append(glyph.text, glyph.cells, style);
-    left -= glyph.cells;
-  }
-  if (is_cut) append(has_unicode() ? "…" : "~", 1, style);
-  return *this;
-}
-
-void Line::append(std::string_view text, std::size_t cells, Style style) {
-  if (spans_.empty() || spans_.back().style != style) spans_.push_back({"", style});
-  spans_.back().text += text;
-  room_ -= cells;
-}
-
-void Line::pad(std::size_t cells, Style style) {
-  cells = std::min(cells, room_);
-  append(std::string(cells, ' '), cells, style);
 }
 
 }  // namespace gb::cli

@@ -25,7 +25,7 @@ class Line {
   explicit Line(std::size_t width) : room_(width) {}
 
   // Text that has to be cut ends in a mark that says so.
-  Line& add(std::string_view text, Style style = Style::plain) { return add_within(room_, text, style); }
+  Line& add(std::string_view text, Style style = Style::plain);
   // These take exactly `width` cells.
   Line& add_left(std::size_t width, std::string_view text, Style style = Style::plain);
   Line& add_right(std::size_t width, std::string_view text, Style style = Style::plain);
@@ -38,10 +38,6 @@ class Line {
   [[nodiscard]] const std::vector<Span>& spans() const { return spans_; }
 
  private:
-  Line& add_within(std::size_t width, std::string_view text, Style style);
-  void append(std::string_view text, std::size_t cells, Style style);
-  void pad(std::size_t cells, Style style);
-
   std::vector<Span> spans_;
   std::size_t room_;
 };

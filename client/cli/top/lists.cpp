@@ -46,12 +46,8 @@ std::size_t fit_columns(List& list, std::size_t screen_columns) {
   std::ranges::sort(by_need, std::greater(), &List::Column::need);
   std::size_t left = screen_columns;
   for (List::Column* column : by_need) {
-    const bool fits = column->need != 0 && left >= min_command_columns + gap + column->width;
-    if (fits) {
-      left -= gap + column->width;
-    } else {
-      column->width = 0;
-    }
+    if (column->need == 0 || left < min_command_columns + gap + column->width) column->width = 0;
+    if (column->width != 0) left -= gap + column->width;
   }
   return std::min(left, max_command_columns);
 }
@@ -156,14 +152,6 @@ List job_list(std::vector<Job> jobs, List::Column device, Choices& choices, std:
   return list;
 }
 
-// The queue and the refusals both list requests, and differ in their last three columns.
-List request_list(const char* title, int user_need, List::Column device,
-                  std::initializer_list<List::Column> last) {
-  List list{.title = title, .columns = {{">JOB", 4, 1}, {">PID", 7, 2}, {"USER", 8, user_need}, device}};
-  list.columns.insert(list.columns.end(), last);
-  return list;
-}
-
 List::Row request_row(const auto& request, const std::string& why, Millis age) {
   return {request.command(),
           {std::to_string(request.job()), std::to_string(request.pid()), request.user(),
@@ -171,7 +159,8 @@ List::Row request_row(const auto& request, const std::string& why, Millis age) {
 }
 
 List queue_list(const Readings& readings, const Choices& choices, List::Column device) {
-  List list = request_list("QUEUE", 5, device, {{">WANTS", 8, 8}, {"BLOCKED BY", 19, 3}, {">WAITED", 7, 7}});
+  List list{.title = "QUEUE", .columns = {{">JOB", 4, 1}, {">PID", 7, 2}, {"USER", 8, 5}, device}};
+  list.columns.insert(list.columns.end(), {{">WANTS", 8, 8}, {"BLOCKED BY", 19, 3}, {">WAITED", 7, 7}});
   for (const pb::Snapshot::Waiter& waiter : readings.snapshot.waiters()) {
     if (!choices.shows(waiter.device())) continue;
     list.rows.push_back(
@@ -181,7 +170,8 @@ List queue_list(const Readings& readings, const Choices& choices, List::Column d
 }
 
 List refusal_list(const Readings& readings, const Choices& choices, List::Column device) {
-  List list = request_list("REFUSED", 4, device, {{">WANTED", 8, 8}, {"WHY", 19, 5}, {">AGO", 7, 7}});
+  List list{.title = "REFUSED", .columns = {{">JOB", 4, 1}, {">PID", 7, 2}, {"USER", 8, 4}, device}};
+  list.columns.insert(list.columns.end(), {{">WANTED", 8, 8}, {"WHY", 19, 5}, {">AGO", 7, 7}});
   for (const pb::RefusalRecord& record : readings.refusals.refusals() | std::views::reverse) {
     if (!choices.shows(record.device())) continue;
     list.rows.push_back(request_row(record, record.reason() + ":" + record.blocked_by(),

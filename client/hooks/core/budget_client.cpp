@@ -26,9 +26,8 @@ BudgetClient::BudgetClient() {
     // A program runs ungoverned only if there is no daemon at all and nobody asked for a limit. Whoever
     // started a job would rather see it fail, and a daemon that rejects a program must not thereby free it.
     const std::string mode = environment(no_daemon_variable);
-    const auto* ours = dynamic_cast<const Error*>(&error);
-    const bool is_absent = ours != nullptr && ours->cause() == Cause::no_daemon;
-    refuses_all_ = !is_absent || !environment(job_variable).empty() || mode == "refuse";
+    refuses_all_ =
+        cause_of(error) != Cause::no_daemon || !environment(job_variable).empty() || mode == "refuse";
     if (refuses_all_) {
       warn(error.what(), "this program's GPU allocations are refused");
     } else if (mode != "quiet") {

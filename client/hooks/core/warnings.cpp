@@ -8,6 +8,7 @@
 #include <csignal>
 
 #include "client/session/call_guard.hpp"
+#include "proto/system/signals.hpp"
 
 namespace gb::hooks {
 
@@ -18,10 +19,8 @@ void warn(std::string_view cause, std::string_view consequence) noexcept {
   const auto part = [](std::string_view text) { return iovec{const_cast<char*>(text.data()), text.size()}; };
   const std::array parts{part("gpubudget: warning: "), part(cause), part("; "), part(consequence),
                          part("\n")};
-  sigset_t sigpipe;
+  const sigset_t sigpipe = signal_set({SIGPIPE});
   sigset_t before;
-  sigemptyset(&sigpipe);
-  sigaddset(&sigpipe, SIGPIPE);
   pthread_sigmask(SIG_BLOCK, &sigpipe, &before);
   const timespec at_once{};
   if (writev(STDERR_FILENO, parts.data(), parts.size()) < 0 && errno == EPIPE)

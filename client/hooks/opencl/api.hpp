@@ -48,4 +48,4 @@ using Next = NextCall<Api, Signature>;
   GB_REGISTER(opencl_hooks, name, offsetof(cl_icd_dispatch, name) / sizeof(void*), __VA_ARGS__)
 
 // Registers the hook of an extension function, which a program can only get by a look-up.
-#define GB_OPENCL_EXTENSION_HOOK(name, hook) GB_REGISTER(opencl_extension_hooks, name, 0, hook)
+#define GB_OPENCL_EXTENSION_HOOK(name, ...) GB_REGISTER(opencl_extension_hooks, name, 0, __VA_ARGS__)

@@ -6,6 +6,9 @@
 
 namespace gb::hooks::opencl {
 
+// Whether the address lies inside shared virtual memory that is charged; see svm.cpp.
+bool is_in_charged_svm(const void* address) noexcept;
+
 // Charges and passes the call on. If it succeeds, `keep(object, charge)` stores the charge. A size of 0 is
 // not charged: the object is an alias, or the driver will reject it. A refusal has the status `refusal`, or
 // CL_INVALID_BUFFER_SIZE if the size is above the device's limit for a single buffer.

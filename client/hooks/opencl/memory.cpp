@@ -2,7 +2,6 @@
 // destructor callback: a view or a queued command keeps an object alive after its last release.
 #include "client/hooks/opencl/charging.hpp"
 #include "client/hooks/opencl/image_size.hpp"
-#include "client/hooks/opencl/svm.hpp"
 #include "kernels/opencl/identity.hpp"
 
 namespace gb::hooks::opencl {

@@ -1,5 +1,5 @@
-#include "client/hooks/opencl/svm.hpp"
-
+// Shared virtual memory, and the vendors' extensions like it. A pointer has no destructor callback, so its
+// charge is kept in a table by address.
 #include "client/hooks/core/synchronized.hpp"
 #include "client/hooks/opencl/charging.hpp"
 
@@ -8,9 +8,7 @@ namespace {
 
 // Extensions that the headers may not have.
 using AllocIntel = void*(cl_context, cl_device_id, const cl_ulong*, size_t, cl_uint, cl_int*);
-using FreeIntel = cl_int(cl_context, void*);
 using AllocKhr = void*(cl_context, const cl_ulong*, cl_uint, size_t, cl_int*);
-using FreeKhr = cl_int(cl_context, const cl_ulong*, cl_bitfield, void*);
 using SvmFreeCallback = void(CL_CALLBACK*)(cl_command_queue, cl_uint, void**, void*);
 
 using Charges = std::map<const void*, Charge>;
@@ -43,10 +41,11 @@ void* allocate_charged(const Next<Signature>& next, const Placement& placement, 
   return charge_and_create(next, placement, size, Attempt::one_buffer, CL_OUT_OF_RESOURCES, keep_charge);
 }
 
-template <class Free>
-cl_int free_charged(void* pointer, Free free) {
-  Charges extracted = extract({&pointer, 1});
-  const cl_int status = free();
+// The hook of the extensions' frees, which can fail, and whose only `void*` is the memory.
+template <class... A>
+cl_int free_charged(Next<cl_int(A...)> next, A...) {
+  Charges extracted = extract({&std::get<void*>(next.arguments), 1});
+  const cl_int status = next();
   if (status != CL_SUCCESS) put_back(extracted);
   return status;
 }
@@ -103,21 +102,16 @@ void* alloc_intel(Next<AllocIntel> next, cl_context context, cl_device_id device
 GB_OPENCL_EXTENSION_HOOK(clDeviceMemAllocINTEL, alloc_intel)
 GB_OPENCL_EXTENSION_HOOK(clSharedMemAllocINTEL, alloc_intel)
 
-cl_int free_intel(Next<FreeIntel> next, cl_context, void* pointer) {
-  return free_charged(pointer, next);
-}
-GB_OPENCL_EXTENSION_HOOK(clMemFreeINTEL, free_intel)
-GB_OPENCL_EXTENSION_HOOK(clMemBlockingFreeINTEL, free_intel)
+GB_OPENCL_EXTENSION_HOOK(clMemFreeINTEL, free_charged<cl_context, void*>)
+GB_OPENCL_EXTENSION_HOOK(clMemBlockingFreeINTEL, free_charged<cl_context, void*>)
 
 void* alloc_khr(Next<AllocKhr> next, cl_context context, const cl_ulong*, cl_uint, size_t size, cl_int*) {
   return allocate_charged(next, placement_of(*next.api, context), size);
 }
 GB_OPENCL_EXTENSION_HOOK(clSVMAllocWithPropertiesKHR, alloc_khr)
 
-cl_int free_khr(Next<FreeKhr> next, cl_context, const cl_ulong*, cl_bitfield, void* pointer) {
-  return free_charged(pointer, next);
-}
-GB_OPENCL_EXTENSION_HOOK(clSVMFreeWithPropertiesKHR, free_khr)
+GB_OPENCL_EXTENSION_HOOK(clSVMFreeWithPropertiesKHR,
+                         free_charged<cl_context, const cl_ulong*, cl_bitfield, void*>)
 
 }  // namespace
 

@@ -89,10 +89,11 @@ inline Refusal last_refusal() {
   return refusal;
 }
 
-template <class T, class Handle, class Call>
-Result<T> request(Call call) {
+// `call` takes the arguments, and last the place for the handle.
+template <class T, class Handle, class Call, class... Arguments>
+Result<T> request(Call call, Arguments... arguments) {
   Handle* handle = nullptr;
-  const gpubudget_status status = call(&handle);
+  const gpubudget_status status = call(arguments..., &handle);
   if (status == GPUBUDGET_REFUSED) return Result<T>(last_refusal());
   check(status);
   return Result<T>(T(handle));
@@ -208,12 +209,10 @@ class Buffer {
 
   // The cl_mem is the caller's to release, which detaches.
   Result<_cl_mem*> attach(_cl_command_queue* queue) const {
-    return detail::request<_cl_mem*, _cl_mem>(
-        [&](auto** out) { return gpubudget_buffer_attach_opencl(get(), queue, out); });
+    return detail::request<_cl_mem*, _cl_mem>(gpubudget_buffer_attach_opencl, get(), queue);
   }
   Result<Attachment> attach() const {
-    return detail::request<Attachment, gpubudget_attachment>(
-        [&](auto** out) { return gpubudget_buffer_attach(get(), out); });
+    return detail::request<Attachment, gpubudget_attachment>(gpubudget_buffer_attach, get());
   }
 
   [[nodiscard]] std::uint32_t checksum() const {
@@ -253,12 +252,10 @@ class Client {
   }
 
   Result<Claim> reserve(const Request& request) const {
-    return detail::request<Claim, gpubudget_claim>(
-        [&](auto** out) { return gpubudget_reserve(get(), request.get(), out); });
+    return detail::request<Claim, gpubudget_claim>(gpubudget_reserve, get(), request.get());
   }
   Result<Claim> declare(const Request& request) const {
-    return detail::request<Claim, gpubudget_claim>(
-        [&](auto** out) { return gpubudget_declare(get(), request.get(), out); });
+    return detail::request<Claim, gpubudget_claim>(gpubudget_declare, get(), request.get());
   }
 
   // `flags` are the GPUBUDGET_BUFFER_ ones.
@@ -266,8 +263,7 @@ class Client {
                         std::uint32_t share_gid = 0) const {
     const gpubudget_buffer_options options{sizeof options, name.empty() ? nullptr : name.c_str(), flags,
                                            share_gid};
-    return detail::request<Buffer, gpubudget_buffer>(
-        [&](auto** out) { return gpubudget_buffer_create(get(), request.get(), &options, out); });
+    return detail::request<Buffer, gpubudget_buffer>(gpubudget_buffer_create, get(), request.get(), &options);
   }
   [[nodiscard]] Buffer open(const std::string& name, std::chrono::milliseconds wait = {},
                             const Cancel* cancel = nullptr) const {

@@ -1,5 +1,8 @@
+// The commands that put programs under a limit: run and env; and release, which takes a reservation back.
 #include <fmt/format.h>
 #include <unistd.h>
+
+#include <filesystem>
 
 #include "client/cli/commands/demand.hpp"
 #include "client/cli/render/output_file.hpp"
@@ -13,8 +16,13 @@
 namespace gb::cli {
 namespace {
 
+// $GPUBUDGET_LIMIT for a valid limit. A bare number gets its unit, or every program would warn of it again.
+launch::Variable limit_as_variable(const std::string& limit) {
+  return {limit_variable, fmt::format("{}{}", trim(limit), missing_unit_warning(limit).empty() ? "" : "B")};
+}
+
 // Everything that can be checked without a daemon.
-message::OpenJob request_of(const RunOptions& options) {
+message::OpenJob request_of(const Options& options) {
   if (options.command.empty())
     throw Error(Cause::invalid, "which command? Write: gpubudget run [OPTIONS] -- COMMAND...");
   if (options.wait && !options.reserve) {
@@ -35,7 +43,7 @@ message::OpenJob request_of(const RunOptions& options) {
   return request;
 }
 
-void explain(const Refusal& refusal, const RunOptions& options) {
+void explain(const Refusal& refusal, const Options& options) {
   if (refusal.limit == Limit::job) {
     say(describe(refusal) +
         (options.summary ? "" : "\n  raise --limit, or add --summary to see what was live"));
@@ -44,7 +52,7 @@ void explain(const Refusal& refusal, const RunOptions& options) {
   }
 }
 
-void warn_if_ungoverned(const pb::Summary& summary, const launch::ProcessTree::Ending& ending) {
+void warn_if_ungoverned(const pb::Summary& summary, const launch::Ending& ending) {
   if (summary.governed()) return;
   say(fmt::format("warning: the limit governed nothing{}: {}", ending.descendants_remain ? " so far" : "",
                   summary.has_unmanaged_device()
@@ -66,13 +74,13 @@ void deliver(const pb::Summary& summary, std::optional<OutputFile>& file) {
 }
 
 // The command's wait status.
-Verdict<int> open_and_run(const std::string& socket, const RunOptions& options) {
+Verdict<int> open_and_run(const Options& options) {
   const bool is_nested = !environment(job_variable).empty();
   Text limit = options.limit ? options.limit : options.reserve;
   launch::Job job{.command = options.command,
                   .request = request_of(options),
+                  .variables = launch::hook_variables(),
                   .on_first_refusal = [&](const Refusal& refusal) { explain(refusal, options); }};
-  job.variables = launch::hook_variables();
   message::OpenJob& request = job.request;
   std::optional<OutputFile> summary_file;
   if (options.summary && *options.summary != bare_flag) summary_file.emplace(*options.summary);
@@ -82,13 +90,13 @@ Verdict<int> open_and_run(const std::string& socket, const RunOptions& options) 
   if (options.standalone && is_nested) {
     say("warning: --standalone has no effect while $GPUBUDGET_JOB is set");
   } else if (options.standalone) {
-    if (const std::string usual = socket_to_connect(socket); access(usual.c_str(), F_OK) == 0) {
+    if (const std::string usual = socket_to_connect(options.socket); access(usual.c_str(), F_OK) == 0) {
       say("warning: --standalone goes around the daemon on " + quote(usual) +
           ", which sees this job only as unmanaged use");
     }
     job.lifeline = daemon.emplace(options.devices).lifeline();
   }
-  ClientSession session(daemon ? daemon->socket() : socket, message::Role::launcher);
+  ClientSession session(daemon ? daemon->socket() : options.socket, message::Role::launcher);
   warn_if_outside_job(session);
   // $GPUBUDGET_LIMIT is the default limit; but inside a job it is that job's, which holds anyway.
   const bool has_outer_job = is_nested && session.welcome().warning.empty();
@@ -112,12 +120,68 @@ Verdict<int> open_and_run(const std::string& socket, const RunOptions& options) 
   return ending.wait_status;
 }
 
+std::string for_shell(std::string_view text) {
+  std::string quoted(1, '\'');
+  for (const char c : text) quoted += c == '\'' ? "'\\''" : std::string(1, c);
+  return quoted + "'";
+}
+
+// The lines may be saved and read elsewhere, and more than once: so they extend a list only when they run.
+std::string shell_line(const launch::Variable& variable) {
+  if (!variable.is_list) return fmt::format("export {}={}", variable.name, for_shell(variable.value));
+  return fmt::format(R"(case ":${{{0}-}}:" in *:{1}:*) ;; *) export {0}={1}"${{{0}:+:${0}}}" ;; esac)",
+                     variable.name, for_shell(variable.value));
+}
+
+std::vector<launch::Variable> variables_for(const Options& options) {
+  std::vector<launch::Variable> variables = launch::hook_variables();
+  const std::string socket = options.socket.empty() ? environment(socket_variable) : options.socket;
+  if (!socket.empty()) variables.push_back({socket_variable, std::filesystem::absolute(socket)});
+  if (options.limit) {
+    parse_given("--limit", *options.limit, parse_limit);
+    variables.push_back(limit_as_variable(*options.limit));
+  }
+  if (options.no_daemon) {
+    const std::string& mode = *options.no_daemon;
+    if (mode != "warn" && mode != "quiet" && mode != "refuse")
+      throw Error(Cause::invalid, "--no-daemon takes warn, quiet or refuse, not " + quote(mode));
+    variables.push_back({no_daemon_variable, mode});
+  }
+  return variables;
+}
+
 }  // namespace
 
-int run(const std::string& socket, const RunOptions& options) {
-  Verdict<int> wait_status = open_and_run(socket, options);
+int run(const Options& options) {
+  Verdict<int> wait_status = open_and_run(options);
   return wait_status ? launch::end_like(*wait_status)
                      : report(wait_status.refusal(), "add --wait to queue for it");
+}
+
+int env(const Options& options) {
+  const std::string& format = options.format;
+  if (format != "sh" && format != "slurm" && format != "file")
+    throw Error(Cause::invalid, "--format takes sh, slurm or file, not " + quote(format));
+  std::string lines;
+  for (const launch::Variable& variable : variables_for(options)) {
+    if (format != "sh" && variable.value.find('\n') != std::string::npos) {
+      throw Error(Cause::invalid,
+                  fmt::format("the {} format cannot hold the line end in {}", format, quote(variable.value)));
+    }
+    if (format == "sh") lines += shell_line(variable) + "\n";
+    if (format == "slurm") lines += fmt::format("export {}={}\n", variable.name, variable.merged());
+    if (format == "file") lines += fmt::format("{}={}\n", variable.name, variable.value);
+  }
+  fmt::print("{}", lines);
+  return 0;
+}
+
+int release(const Options& options) {
+  const std::uint64_t id = parse_count(options.job, "a job's number");
+  const Bytes released =
+      ClientSession(options.socket, message::Role::observer).call(message::Release{id}).value;
+  fmt::print("released {} that job {} had reserved and not used\n", format_bytes(released), id);
+  return 0;
 }
 
 }  // namespace gb::cli
