@@ -13,6 +13,7 @@
 #include "proto/model/error.hpp"
 #include "proto/system/environment.hpp"
 #include "proto/system/handles.hpp"
+#include "proto/system/signals.hpp"
 
 namespace gb {
 namespace {
@@ -56,8 +57,11 @@ void make_room_for_descriptors() {
   const Fd only_to_grow_it(fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, last));
 }
 
+// Before any thread exists. Drivers' compilers install signal handlers of their own, so the service reads
+// signals from a descriptor, and they stay blocked in every thread.
 void prepare_process() {
-  block_signals();
+  const sigset_t signals = signal_set({SIGTERM, SIGINT, SIGHUP, SIGPIPE, SIGXFSZ});
+  pthread_sigmask(SIG_BLOCK, &signals, nullptr);
   make_room_for_descriptors();
   google::protobuf::SetLogHandler(nullptr);
   spdlog::set_default_logger(spdlog::stderr_logger_mt("gpubudgetd"));
@@ -109,7 +113,6 @@ int main(int argc, char** argv) {
     return gb::run(argc, argv);
   } catch (const std::exception& error) {
     (void)std::fprintf(stderr, "gpubudgetd: %s\n", error.what());
-    const auto* ours = dynamic_cast<const gb::Error*>(&error);
-    return ours != nullptr ? gb::exit_code::of(ours->cause()) : gb::exit_code::failure;
+    return gb::exit_code::of(gb::cause_of(error));
   }
 }

@@ -15,6 +15,7 @@
 #include "daemon/reports/metrics_server.hpp"
 #include "kernels/opencl/discovery.hpp"
 #include "proto/model/text.hpp"
+#include "proto/system/signals.hpp"
 
 namespace gb {
 namespace {
@@ -24,15 +25,8 @@ constexpr Millis first_reading_timeout = 1000;
 constexpr Millis reload_timeout = 10'000;
 constexpr unsigned max_stopping_seconds = 20;
 
-sigset_t handled_signals() {
-  sigset_t signals;
-  sigemptyset(&signals);
-  for (const int signal : {SIGTERM, SIGINT, SIGHUP}) sigaddset(&signals, signal);
-  return signals;
-}
-
 int open_signals() {
-  const sigset_t handled = handled_signals();
+  const sigset_t handled = signal_set({SIGTERM, SIGINT, SIGHUP});
   const int descriptor = signalfd(-1, &handled, SFD_CLOEXEC | SFD_NONBLOCK);
   if (descriptor < 0) throw_errno("cannot listen for signals");
   return descriptor;
@@ -40,16 +34,13 @@ int open_signals() {
 
 class Service {
  public:
-  Service(const CommandLine& command_line, Supervisor& supervisor, Listener& listener,
-          const cl::Discovery& discovery, const Settings& settings)
+  Service(const CommandLine& command_line, const Settings& settings)
       : command_line_(&command_line),
-        supervisor_(&supervisor),
-        listener_(&listener),
-        managed_(choose_devices(settings, discovery.devices)),
-        devices_(make_devices(io_, supervisor, discovery.ids, managed_)),
+        listener_(settings.socket, supervisor_.take_socket()),
+        managed_(choose_devices(settings, discovery_.devices)),
         core_(host_, table_of(devices_), make_policy(settings, managed_)) {
     // A daemon for one command has nobody to leave a journal to.
-    const std::filesystem::path beside = listener.path() + ".journal";
+    const std::filesystem::path beside = listener_.path() + ".journal";
     if (command_line.lifeline < 0)
       journal_file_.emplace(settings.state_dir.empty() ? beside : settings.state_dir / beside.filename());
   }
@@ -68,7 +59,7 @@ class Service {
     co_await monitor_.open_devices();
     monitor_.check_health();
     core_.recovery.replay(recorded, steady_now());
-    supervisor_->drop_unclaimed();
+    supervisor_.drop_unclaimed();
     if (journal_file_) core_.journal.write_to(&*journal_file_);
     check_journal();
     // Until now, what was recovered has counted as unmanaged too.
@@ -77,9 +68,9 @@ class Service {
     for (const UserRef& user : core_.users.all()) co_await names_.learn_name(user->uid);
     announce();
     if (const auto& address = core_.policy.settings.metrics) metrics_.listen(*address);
-    acceptor_.open(listener_->listen());
-    spdlog::info("listening on {}", printable(listener_->path()));
-    Supervisor::notify("READY=1\nSTATUS=Listening on " + printable(listener_->path()));
+    acceptor_.open(listener_.listen());
+    spdlog::info("listening on {}", printable(listener_.path()));
+    Supervisor::notify("READY=1\nSTATUS=Listening on " + printable(listener_.path()));
     spawn(io_, make_rounds(), std::bind_front(&Service::stop, this));
     spawn(io_, reassure_watchdog());
     if (command_line_->lifeline >= 0) spawn(io_, follow_lifeline());
@@ -93,11 +84,10 @@ class Service {
   }
 
   Task<> reassure_watchdog() {
-    Wait wait(io_, forever);
-    wait.join(stopping_);
+    Wait wait(io_, forever, stopping_);
     while (!has_stopped_) {
       Supervisor::notify("WATCHDOG=1");
-      co_await wait.sleep(supervisor_->watchdog_interval());
+      co_await wait.sleep(supervisor_.watchdog_interval());
     }
   }
 
@@ -179,13 +169,11 @@ class Service {
 
   // For what no event announces.
   Task<> make_rounds() {
-    Wait wait(io_, forever);
-    wait.join(stopping_);
+    Wait wait(io_, forever, stopping_);
     while (!has_stopped_) {
       if (acceptor_.is_empty() && core_.sessions.all().empty() && journal_was_well_ && !has_faults()) {
-        Wait rest(io_, rest_interval);
+        Wait rest(io_, rest_interval, stopping_);
         rest.join(acceptor_.arrivals());
-        rest.join(stopping_);
         co_await rest.sleep();
       }
       co_await wait.sleep(DeviceMonitor::interval);
@@ -202,9 +190,9 @@ class Service {
   void check_files() {
     std::string trouble;
     try {
-      if (Fd socket = listener_->renew()) {
+      if (Fd socket = listener_.renew()) {
         acceptor_.open(std::move(socket));
-        spdlog::warn("the socket {} was deleted; listening again", quote(listener_->path()));
+        spdlog::warn("the socket {} was deleted; listening again", quote(listener_.path()));
       }
       if (journal_file_ && journal_file_->was_tampered_with()) {
         spdlog::warn("the journal {} was deleted or changed; writing it anew", quote(journal_file_->path()));
@@ -241,21 +229,20 @@ class Service {
     Supervisor::notify("STOPPING=1");
     (void)std::signal(SIGALRM, SIG_DFL);
     alarm(max_stopping_seconds);  // a driver call may hang
-    listener_->unlink();
+    listener_.unlink();
     signals_.close();
     lifeline_.close();
     metrics_.stop();
     stopping_.cancel_all();
     acceptor_.close();
-    supervisor_->keep_store();
-    // Written whole, in case it was deleted since the last round. That fails if it is another daemon's by
-    // now.
+    supervisor_.keep_store();
+    // Written whole, in case it was deleted since the last round. That fails if another daemon has it now.
     if (!error && journal_file_) core_.journal.write_to(&*journal_file_);
     core_.stop();
     host_.stop();
     for (auto& [index, device] : devices_) device.stop();
-    if ((has_faults() || names_.is_busy()) && !failure_)
-      _exit(0);  // the wait for that thread might never end
+    // The wait for a thread that is in a driver or in the user database might never end.
+    if ((has_faults() || names_.is_busy()) && !failure_) _exit(0);
   }
 
   [[nodiscard]] bool has_faults() const {
@@ -263,13 +250,14 @@ class Service {
   }
 
   const CommandLine* command_line_;
-  Supervisor* supervisor_;
-  Listener* listener_;
+  Supervisor supervisor_;
+  Listener listener_;
+  cl::Discovery discovery_ = cl::discover();
   std::optional<DiskFile> journal_file_;
   std::vector<DeviceInfo> managed_;
   asio::io_context io_{1};
   LinuxHost host_{io_, [this](Millis now) { return core_.run(now); }};
-  Devices devices_;
+  Devices devices_ = make_devices(io_, supervisor_, discovery_.ids, managed_);
   Core core_;
   UserDatabase names_{io_, core_.users};
   DeviceMonitor monitor_{io_, core_, devices_, names_};
@@ -288,20 +276,9 @@ class Service {
 
 }  // namespace
 
-void block_signals() {
-  sigset_t signals = handled_signals();
-  sigaddset(&signals, SIGPIPE);
-  sigaddset(&signals, SIGXFSZ);
-  pthread_sigmask(SIG_BLOCK, &signals, nullptr);
-}
-
 void serve(const CommandLine& command_line) {
   const Settings settings = load_settings(command_line);
-  {
-    Supervisor supervisor;
-    Listener listener(settings.socket, supervisor.take_socket());
-    Service(command_line, supervisor, listener, cl::discover(), settings).run();
-  }
+  Service(command_line, settings).run();
   if (command_line.lifeline >= 0) rmdir(std::filesystem::path(settings.socket).parent_path().c_str());
 }
 

@@ -5,10 +5,7 @@
 
 namespace gb {
 
-// Before any thread exists. Drivers' compilers install handlers of their own, so signals are read from a
-// descriptor, and stay blocked in every thread.
-void block_signals();
-
+// SIGTERM, SIGINT and SIGHUP must be blocked in every thread.
 void serve(const CommandLine& command_line);
 
 }  // namespace gb

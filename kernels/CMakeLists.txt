@@ -6,5 +6,5 @@ foreach(kernel fill checksum memory_test)
 endforeach()
 file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/generated/kernels/source.inc CONTENT [[R"cl(@source@)cl"]] @ONLY)
 
-add_library(gb_opencl STATIC opencl/context.cpp opencl/discovery.cpp opencl/handle.cpp opencl/kernels.cpp)
+add_library(gb_opencl STATIC opencl/context.cpp opencl/discovery.cpp opencl/kernels.cpp)
 target_link_libraries(gb_opencl PUBLIC gb_model PkgConfig::OpenCL)

@@ -18,24 +18,6 @@ void spawn(asio::io_context& io, Task<> task, std::function<void(std::exception_
   });
 }
 
-// Not co_spawn on the pool: its result would queue behind whatever the pool was given meanwhile.
-Task<> run_on(asio::thread_pool& pool, std::function<void()> work) {
-  std::exception_ptr thrown;
-  const auto start = [&](auto resume) {
-    auto busy = asio::make_work_guard(resume);
-    asio::post(pool, [&, resume = std::move(resume), busy = std::move(busy)]() mutable {
-      try {
-        work();
-      } catch (...) {
-        thrown = std::current_exception();
-      }
-      asio::post(std::move(resume));
-    });
-  };
-  co_await asio::async_initiate<decltype(asio::use_awaitable), void()>(start, asio::use_awaitable);
-  if (thrown) std::rethrow_exception(thrown);
-}
-
 Task<bool> until_readable(Descriptor& descriptor) {
   const auto [error] = co_await descriptor.async_wait(Descriptor::wait_read, with_error_code);
   co_return !error;

@@ -25,9 +25,6 @@ using Task = asio::awaitable<T>;
 // Starts a task that nobody waits for. What it throws ends the daemon, unless `done` takes it.
 void spawn(asio::io_context& io, Task<> task, std::function<void(std::exception_ptr)> done = nullptr);
 
-// Runs `work` on the pool's thread, and comes back with whatever it threw.
-Task<> run_on(asio::thread_pool& pool, std::function<void()> work);
-
 // These are false if the wait was cancelled.
 Task<bool> until_readable(Descriptor& descriptor);
 Task<bool> until_writable(Descriptor& descriptor);

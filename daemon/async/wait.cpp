@@ -31,10 +31,6 @@ void Wait::join(WaitList& list) {
   if (list.waits_.insert(this).second) lists_.push_back(&list);
 }
 
-void Wait::wake() {
-  timer_.cancel();
-}
-
 Task<> Wait::sleep(Millis at_most) {
   if (cancelled_) co_return;
   timer_.expires_at(std::min(deadline_, from_now(at_most)));
@@ -47,8 +43,7 @@ Task<bool> within(asio::io_context& io, Task<> task, Millis timeout) {
     std::optional<std::exception_ptr> error;
   };
   const auto outcome = std::make_shared<Outcome>();
-  Wait wait(io, timeout);
-  wait.join(outcome->ended);
+  Wait wait(io, timeout, outcome->ended);
   spawn(io, std::move(task), [outcome](const std::exception_ptr& error) {
     outcome->error = error;
     outcome->ended.wake_all();
@@ -56,10 +51,6 @@ Task<bool> within(asio::io_context& io, Task<> task, Millis timeout) {
   while (!outcome->error && !wait.is_over()) co_await wait.sleep();
   if (const std::exception_ptr error = outcome->error.value_or(nullptr)) std::rethrow_exception(error);
   co_return outcome->error.has_value();
-}
-
-Millis Wait::elapsed() const {
-  return std::chrono::duration_cast<std::chrono::milliseconds>(Clock::now() - start_).count();
 }
 
 }  // namespace gb

@@ -32,23 +32,22 @@ class WaitList {
 class Wait {
  public:
   Wait(asio::io_context& io, Millis timeout);
+  Wait(asio::io_context& io, Millis timeout, WaitList& list) : Wait(io, timeout) { join(list); }
   Wait(const Wait&) = delete;
   Wait& operator=(const Wait&) = delete;
   ~Wait();
 
   void join(WaitList& list);
-  void wake();
+  void wake() { timer_.cancel(); }
   // Until it is woken, cancelled or past its deadline, and for no longer than `at_most`.
   Task<> sleep(Millis at_most = forever);
 
   [[nodiscard]] bool is_cancelled() const { return cancelled_; }
   [[nodiscard]] bool is_over() const { return cancelled_ || Clock::now() >= deadline_; }
-  [[nodiscard]] Millis elapsed() const;
 
  private:
   friend WaitList;
   asio::steady_timer timer_;
-  Clock::time_point start_ = Clock::now();
   Clock::time_point deadline_;
   std::vector<WaitList*> lists_;
   bool cancelled_ = false;

@@ -3,50 +3,51 @@
 
 #include <atomic>
 
-#include "daemon/async/asio.hpp"
-#include "proto/model/quantity.hpp"
+#include "daemon/async/wait.hpp"
 
 namespace gb {
 
 class Worker {
  public:
-  // Comes back with whatever `work` threw.
+  // Comes back with whatever `work` threw. This is not co_spawn on the thread, since the result would then
+  // queue behind whatever the thread was given meanwhile.
   Task<> run(std::function<void()> work) {
-    return run_on(thread_, [this, work = std::move(work)] {
-      const Busy busy(*this);
-      work();
-    });
+    std::exception_ptr thrown;
+    const auto start = [&](auto resume) {
+      auto busy = asio::make_work_guard(resume);
+      post([&, resume = std::move(resume), busy = std::move(busy)]() mutable {
+        try {
+          work();
+        } catch (...) {
+          thrown = std::current_exception();
+        }
+        busy_since_ = forever;  // before the caller goes on, so that it does not take this call for hung
+        asio::post(std::move(resume));
+      });
+    };
+    ++awaited_;
+    co_await asio::async_initiate<decltype(asio::use_awaitable), void()>(start, asio::use_awaitable);
+    --awaited_;
+    if (thrown) std::rethrow_exception(thrown);
   }
 
   // Nobody waits for it, and it must not throw.
-  template <class Work>
-  void post(Work work) {
+  void post(auto work) {
     asio::post(thread_, [this, work = std::move(work)]() mutable {
-      const Busy busy(*this);
+      busy_since_ = steady_now();
       work();
+      busy_since_ = forever;
     });
   }
 
   // 0 if it is idle.
-  [[nodiscard]] Millis busy_for() const {
-    const Clock::time_point since = busy_since_;
-    if (since == Clock::time_point()) return 0;
-    return std::chrono::duration_cast<std::chrono::milliseconds>(Clock::now() - since).count();
-  }
+  [[nodiscard]] Millis busy_for() const { return saturating_sub(steady_now(), busy_since_); }
+  // Whether a run() has yet to come back.
+  [[nodiscard]] bool is_awaited() const { return awaited_ != 0; }
 
  private:
-  class Busy {
-   public:
-    explicit Busy(Worker& worker) : worker_(&worker) { worker_->busy_since_ = Clock::now(); }
-    Busy(const Busy&) = delete;
-    Busy& operator=(const Busy&) = delete;
-    ~Busy() { worker_->busy_since_ = Clock::time_point(); }
-
-   private:
-    Worker* worker_;
-  };
-
-  std::atomic<Clock::time_point> busy_since_;
+  std::atomic<Millis> busy_since_ = forever;
+  std::size_t awaited_ = 0;
   asio::thread_pool thread_{1};
 };
 

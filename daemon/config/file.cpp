@@ -9,7 +9,6 @@
 #include "daemon/config/options.hpp"
 #include "proto/model/error.hpp"
 #include "proto/model/text.hpp"
-#include "proto/system/handles.hpp"
 
 namespace gb {
 namespace {
@@ -83,17 +82,16 @@ class Reader {
                       [&](const toml::node& node) { option.set(settings_, text_of(node)); },
                       option.is_size()});
     }
+    const auto add = [&](const char* name, auto read_value) { keys.push_back({name, read_value}); };
     // TOML cannot have both `device = ...` and [device.X], so the list has a second name.
-    keys.push_back({"devices", [&](const toml::node& node) { read_selectors(node); }});
-    keys.push_back({"device", [&](const toml::node& node) {
-                      if (!node.is_table()) read_selectors(node);
-                    }});
-    keys.push_back({"defaults", [&](const toml::node& node) { read_defaults(node); }});
-    keys.push_back({"bounds", [&](const toml::node& node) { read_bounds(node); }});
-    keys.push_back(
-        {"user", [&](const toml::node& node) { settings_.users = sections(node, "user", user_keys); }});
-    keys.push_back(
-        {"group", [&](const toml::node& node) { settings_.groups = sections(node, "group", group_keys); }});
+    add("devices", [&](const toml::node& node) { read_selectors(node); });
+    add("device", [&](const toml::node& node) {
+      if (!node.is_table()) read_selectors(node);
+    });
+    add("defaults", [&](const toml::node& node) { read_defaults(node); });
+    add("bounds", [&](const toml::node& node) { read_bounds(node); });
+    add("user", [&](const toml::node& node) { settings_.users = sections(node, "user", user_keys); });
+    add("group", [&](const toml::node& node) { settings_.groups = sections(node, "group", group_keys); });
     read_table(root, "", keys);
     // Last, since the keys for every device replace those for one.
     if (const toml::table* devices = root["device"].as_table())
@@ -226,12 +224,6 @@ Settings parse_settings(std::string_view text, const std::string& path) {
                     quote(content),
                     lacks_quotes ? "; a size, time or name needs plain quotes, as in \"16GiB\"" : ""));
   }
-}
-
-Settings read_settings_file(const std::string& path) {
-  const std::optional<std::string> text = read_file(path, max_config_bytes);
-  if (!text) throw_errno("cannot read " + quote(path), Cause::bad_config);
-  return parse_settings(*text, path);
 }
 
 }  // namespace gb

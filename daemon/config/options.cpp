@@ -1,15 +1,13 @@
 #include "daemon/config/options.hpp"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <cerrno>
-#include <charconv>
 
 #include "daemon/config/file.hpp"
 #include "proto/model/error.hpp"
 #include "proto/model/text.hpp"
 #include "proto/system/environment.hpp"
+#include "proto/system/handles.hpp"
 
 namespace gb {
 namespace {
@@ -31,18 +29,17 @@ void set_text(Settings& settings, const std::string& text) {
 HostPort parse_host_port(std::string_view text) {
   const std::size_t colon = text.rfind(':');
   std::string_view host = text.substr(0, colon);
-  const std::string_view digits = colon == std::string_view::npos ? "" : text.substr(colon + 1);
+  const auto port =
+      parse_number<std::uint16_t>(colon == std::string_view::npos ? "" : text.substr(colon + 1));
   const bool in_brackets = host.size() > 2 && host.starts_with('[') && host.ends_with(']');
   if (in_brackets) host = host.substr(1, host.size() - 2);
-  std::uint16_t port = 0;
-  const auto [end, error] = std::from_chars(digits.begin(), digits.end(), port);
-  if (error != std::errc() || end != digits.end() || printable(host) != host ||
+  if (!port || printable(host) != host ||
       host.find_first_of(in_brackets ? "[]/ " : "[]/ :") != std::string_view::npos) {
     throw Error(
         Cause::invalid,
         quote(text) + " is not HOST:PORT, such as 127.0.0.1:9479, [::1]:9479, or :9479 for every address");
   }
-  return {std::string(host), port};
+  return {std::string(host), *port};
 }
 
 constexpr std::array options{
@@ -84,11 +81,14 @@ constexpr std::array options{
 };
 
 // A service's file is in the directory that systemd names, and need not exist.
-std::string config_file_of(const CommandLine& command_line) {
+Settings read_settings_file(const std::string& given) {
   const std::string directory = environment("CONFIGURATION_DIRECTORY");
-  if (!command_line.config_file.empty() || directory.empty()) return command_line.config_file;
-  const std::string file = directory + "/gpubudget.toml";
-  return access(file.c_str(), F_OK) != 0 && errno == ENOENT ? "" : file;
+  if (given.empty() && directory.empty()) return {};
+  const std::string path = given.empty() ? directory + "/gpubudget.toml" : given;
+  if (const std::optional<std::string> text = read_file(path, max_config_bytes))
+    return parse_settings(*text, path);
+  if (given.empty() && errno == ENOENT) return {};
+  throw_errno("cannot read " + quote(path), Cause::bad_config);
 }
 
 }  // namespace
@@ -103,9 +103,7 @@ void warn_of_missing_unit(Settings& settings, const std::string& origin, const s
 }
 
 Settings load_settings(const CommandLine& command_line) {
-  Settings settings;
-  if (const std::string file = config_file_of(command_line); !file.empty())
-    settings = read_settings_file(file);
+  Settings settings = read_settings_file(command_line.config_file);
   if (std::ranges::any_of(command_line.flags, [](const auto& flag) { return flag.first->repeats; })) {
     settings.selectors.clear();
   }

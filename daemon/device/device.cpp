@@ -40,21 +40,18 @@ Bytes Device::chunk_bytes() const {
 
 Task<> Device::run(std::function<void(Open&)> work) {
   if (fault) throw failure();
-  std::exception_ptr thrown;
-  bool has_context = false;
   co_await worker_.run([&] {
     try {
-      work(context_ ? *context_ : context_.emplace(id_, max_pinned_windows(info), pinned_bytes_));
+      Open& open = context_ ? *context_ : context_.emplace(id_, max_pinned_windows(info), pinned_bytes_);
+      open_ = true;
+      work(open);
     } catch (const Error&) {
-      thrown = std::current_exception();
       cl_bool available = CL_TRUE;
       clGetDeviceInfo(id_, CL_DEVICE_AVAILABLE, sizeof available, &available, nullptr);
       lost_ = available == CL_FALSE;
+      throw;
     }
-    has_context = context_.has_value();
   });
-  open_ = has_context;
-  if (thrown) std::rethrow_exception(thrown);
 }
 
 Task<> Device::open() {
@@ -82,7 +79,11 @@ void Device::arm_idle_timer() {
   if (stopped_ || held_ != 0 || idle_time_ > year) return;
   idle_timer_.expires_after(std::chrono::milliseconds(idle_time_));
   idle_timer_.async_wait([this](const boost::system::error_code& cancelled) {
-    if (!cancelled && held_ == 0 && std::exchange(open_, false)) worker_.post([this] { context_.reset(); });
+    if (cancelled || held_ != 0) return;
+    worker_.post([this] {
+      open_ = false;
+      context_.reset();
+    });
   });
 }
 
@@ -208,13 +209,10 @@ Task<> Device::transfer(Storage& storage, Bytes offset, bool write, const Window
   cl::Event moved;
   co_await run([&](Open& open) {
     const cl::Context& context = open.kernels.context();
-    if (open.pins.use(window)) {
-      moved = context.start_transfer(backing.on_device(context), offset, write, bytes);
-    } else if (write) {
-      context.write(backing.on_device(context), offset, bytes);
-    } else {
-      context.read(backing.on_device(context), offset, bytes);
-    }
+    cl_mem memory = backing.on_device(context);
+    if (!open.pins.use(window))
+      return write ? context.write(memory, offset, bytes) : context.read(memory, offset, bytes);
+    moved = context.start_transfer(memory, offset, write, bytes);
   });
   if (moved) co_await transfer_watcher_.run([&] { cl::wait_for(std::exchange(moved, {})); });
 }

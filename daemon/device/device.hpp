@@ -53,7 +53,7 @@ class Device final : public DeviceMemory {
   // What the worker has while the context is open.
   struct Open {
     Open(cl_device_id id, std::size_t max_pinned, std::atomic<Bytes>& pinned_bytes)
-        : kernels(id), pins(kernels.context(), max_pinned, pinned_bytes) {}
+        : kernels(id), pins(kernels.context().queue(), max_pinned, pinned_bytes) {}
     void move(Backing& from, Backing& to, Bytes begin, Bytes end);
 
     cl::Kernels kernels;
@@ -76,8 +76,8 @@ class Device final : public DeviceMemory {
   Supervisor* supervisor_;
   cl_device_id id_;
   std::optional<cuda::Device> cuda_device_;
-  bool open_ = false;
   bool stopped_ = false;
+  std::atomic<bool> open_ = false;
   std::atomic<bool> lost_ = false;
   Bytes held_ = 0;
   Bytes inherited_ = 0;  // a part of that

@@ -7,21 +7,18 @@
 namespace gb {
 
 // Wrapping it in a buffer and mapping that is how OpenCL is asked to pin memory.
-Pins::Pinned::Pinned(const Pins& pins, WindowRef pinned)
-    : window(std::move(pinned)),
-      pins_(&pins),
-      memory_(cl::import_host_memory(pins.context_->queue(), window->bytes())) {
-  cl_int status = CL_SUCCESS;
-  mapped_ = clEnqueueMapBuffer(pins.context_->queue(), memory_.get(), CL_TRUE, CL_MAP_READ | CL_MAP_WRITE, 0,
-                               window->bytes().size(), 0, nullptr, nullptr, &status);
-  cl::check(status, "clEnqueueMapBuffer");
-  *pins.total_ += window->bytes().size();
-}
-
-Pins::Pinned::~Pinned() {
-  clEnqueueUnmapMemObject(pins_->context_->queue(), memory_.get(), mapped_, 0, nullptr, nullptr);
-  clFinish(pins_->context_->queue());
-  *pins_->total_ -= window->bytes().size();
+Pins::Pinned Pins::map(const WindowRef& window) const {
+  const Bytes size = window->bytes().size();
+  cl::Memory memory(cl::import_host_memory(queue_, window->bytes()));
+  void* address = cl::create<void*>("clEnqueueMapBuffer", clEnqueueMapBuffer, queue_, memory.get(), CL_TRUE,
+                                    CL_MAP_READ | CL_MAP_WRITE, 0, size, 0, nullptr, nullptr);
+  *total_ += size;
+  const auto unmap = [this, size, raw = memory.get()](void* mapped) {
+    clEnqueueUnmapMemObject(queue_, raw, mapped, 0, nullptr, nullptr);
+    clFinish(queue_);
+    *total_ -= size;
+  };
+  return {window, std::move(memory), {address, unmap}};
 }
 
 bool Pins::use(const WindowRef& window) {
@@ -41,7 +38,7 @@ bool Pins::pin(const WindowRef& window) {
     pinned_.pop_back();
   }
   try {
-    pinned_.emplace_front(*this, window);
+    pinned_.push_front(map(window));
   } catch (const Error&) {
     return false;
   }

@@ -18,8 +18,8 @@ using WindowRef = std::shared_ptr<const Mapping>;
 class Pins {
  public:
   // `total` is kept at what they take of the device.
-  Pins(const cl::Context& context, std::size_t max_windows, std::atomic<Bytes>& total)
-      : context_(&context), max_windows_(max_windows), total_(&total) {}
+  Pins(cl_command_queue queue, std::size_t max_windows, std::atomic<Bytes>& total)
+      : queue_(queue), max_windows_(max_windows), total_(&total) {}
 
   // False if it has to stay pageable for now. The window must be idle: a driver copies it to the device
   // and back, which undoes whatever is written to it meanwhile.
@@ -29,23 +29,16 @@ class Pins {
   void unpin(const Mapping* window);
 
  private:
-  class Pinned {
-   public:
-    Pinned(const Pins& pins, WindowRef pinned);
-    Pinned(const Pinned&) = delete;
-    Pinned& operator=(const Pinned&) = delete;
-    ~Pinned();
-
+  struct Pinned {
     WindowRef window;
+    cl::Memory memory;
+    std::shared_ptr<void> mapped;  // destroying it unpins the window
     std::chrono::steady_clock::time_point last_used;
-
-   private:
-    const Pins* pins_;
-    cl::Memory memory_;
-    void* mapped_ = nullptr;
   };
 
-  const cl::Context* context_;
+  [[nodiscard]] Pinned map(const WindowRef& window) const;
+
+  cl_command_queue queue_;
   std::size_t max_windows_;
   std::atomic<Bytes>* total_;
   std::list<Pinned> pinned_;  // the most recently used first

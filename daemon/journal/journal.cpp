@@ -9,12 +9,10 @@ constexpr std::size_t framing_bytes = journal::header_bytes + 12;  // about, for
 
 }  // namespace
 
-// NOLINTNEXTLINE(bugprone-exception-escape): only for lack of memory
-Journal::Entry::~Entry() {
-  if (journal_ == nullptr) return;
-  journal_->record_bytes_ -= record_->second.size() + framing_bytes;
-  journal_->note(record_->first, nullptr);
-  journal_->records_.erase(record_);
+void Journal::Eraser::operator()(Journal* journal) const {
+  journal->record_bytes_ -= record->second.size() + framing_bytes;
+  journal->note(record->first, nullptr);
+  journal->records_.erase(record);
 }
 
 void Journal::write_to(JournalFile* file, std::size_t slack_bytes) {
@@ -25,11 +23,10 @@ void Journal::write_to(JournalFile* file, std::size_t slack_bytes) {
 
 void Journal::put(Entry& entry, const journal::Record& record) {
   if (!entry) {
-    entry.journal_ = this;
-    entry.record_ = records_.emplace_hint(records_.end(), next_key_++, "");
+    entry.journal_ = {this, Eraser{records_.emplace_hint(records_.end(), next_key_++, "")}};
     record_bytes_ += framing_bytes;
   }
-  auto& [key, encoded] = *entry.record_;
+  auto& [key, encoded] = *entry.journal_.get_deleter().record;
   record_bytes_ -= encoded.size();
   record.SerializeToString(&encoded);
   record_bytes_ += encoded.size();

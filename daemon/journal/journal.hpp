@@ -4,6 +4,7 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 #include <optional>
 #include <utility>
 
@@ -24,27 +25,20 @@ class JournalFile {
 
 class Journal {
   using Encoded = std::map<journal::Key, std::string>;
+  struct Eraser {
+    Encoded::iterator record;
+    void operator()(Journal* journal) const;
+  };
 
  public:
   class Entry {
    public:
-    Entry() = default;
-    Entry(Entry&& other) noexcept
-        : journal_(std::exchange(other.journal_, nullptr)), record_(other.record_) {}
-    Entry& operator=(Entry other) noexcept {
-      std::swap(journal_, other.journal_);
-      std::swap(record_, other.record_);
-      return *this;
-    }
-    ~Entry();
-
     explicit operator bool() const { return journal_ != nullptr; }
-    [[nodiscard]] journal::Key key() const { return journal_ != nullptr ? record_->first : 0; }
+    [[nodiscard]] journal::Key key() const { return journal_ ? journal_.get_deleter().record->first : 0; }
 
    private:
     friend Journal;
-    Journal* journal_ = nullptr;
-    Encoded::iterator record_;
+    std::unique_ptr<Journal, Eraser> journal_;
   };
 
   // The file is at most this much larger than twice its live records.

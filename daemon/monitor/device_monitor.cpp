@@ -9,7 +9,10 @@ namespace gb {
 DeviceMonitor::DeviceMonitor(asio::io_context& io, Core& core, Devices& devices, UserDatabase& names)
     : io_(&io), core_(&core), devices_(&devices), names_(&names) {
   for (const auto& [index, device] : devices) {
-    if (std::unique_ptr<Meter> meter = open_meter(device.info)) readers_[index].meter = std::move(meter);
+    if (device.info.type == DeviceType::cpu) continue;
+    std::unique_ptr<Meter> meter = open_nvml_meter(device.info);
+    if (!meter) meter = open_drm_meter(device.info);
+    if (meter) readers_[index].meter = std::move(meter);
   }
 }
 
@@ -98,8 +101,7 @@ Task<> DeviceMonitor::catch_up(bool even_if_fresh, Millis timeout) {
     catching_up_until_ = last_started_ + timeout;
   }
   if (readings_ == 0 || steady_now() >= catching_up_until_) co_return;
-  Wait wait(*io_, timeout);
-  wait.join(all_read_);
+  Wait wait(*io_, timeout, all_read_);
   co_await wait.sleep();
 }
 

@@ -1,6 +1,5 @@
 // The kernel's figures: amdgpu's total in sysfs, and the DRM clients' own in /proc/PID/fdinfo. Only root
 // or CAP_SYS_PTRACE may read another user's fdinfo; what we cannot read stays in the total.
-#include <charconv>
 #include <chrono>
 #include <filesystem>
 #include <set>
@@ -15,11 +14,9 @@ namespace {
 namespace fs = std::filesystem;
 constexpr std::size_t max_file_bytes = 64 * kib;
 
-// "123", "123 KiB" or "123 MiB".
-std::optional<Bytes> amount(std::string_view text) {
-  text = trim(text);
-  Bytes number = 0;
-  if (std::from_chars(text.data(), text.data() + text.size(), number).ec != std::errc()) return std::nullopt;
+// "123", "123 KiB" or "123 MiB"; 0 for anything else.
+Bytes amount(std::string_view text) {
+  const Bytes number = parse_number<Bytes>(text.substr(0, text.find(' '))).value_or(0);
   if (text.ends_with("KiB")) return saturating_mul(number, kib);
   return text.ends_with("MiB") ? saturating_mul(number, mib) : number;
 }
@@ -50,9 +47,9 @@ Client parse_client(std::string_view fdinfo) {
     const std::string_view value = trim(line.substr(colon + 1));
     if (key == "drm-pdev") client.pci_address = value;
     if (key == "drm-client-id") client.id = value;
-    if (key == "drm-memory-vram") client.bytes = amount(value).value_or(0);  // older kernels' name
+    if (key == "drm-memory-vram") client.bytes = amount(value);  // older kernels' name
     if (key.starts_with("drm-resident-vram") || key.starts_with("drm-resident-local")) {
-      resident = resident.value_or(0) + amount(value).value_or(0);
+      resident = resident.value_or(0) + amount(value);
     }
   }
   client.bytes = resident.value_or(client.bytes);
@@ -67,7 +64,7 @@ class DrmMeter : public Meter {
         pci_address_(pci_address) {}
 
   [[nodiscard]] std::optional<Bytes> total() const {
-    return amount(read_file(device_ / "mem_info_vram_used", max_file_bytes).value_or(""));
+    return parse_number<Bytes>(trim(read_file(device_ / "mem_info_vram_used", max_file_bytes).value_or("")));
   }
 
   // Intel's discrete cards have no total, but their clients report local memory.
@@ -94,7 +91,7 @@ class DrmMeter : public Meter {
     Reading reading;
     std::set<std::string> clients;  // descriptors that were duplicated or inherited count once
     for (const fs::path& process : entries(proc_)) {
-      const std::optional<Bytes> pid = amount(process.filename().string());
+      const auto pid = parse_number<std::uint32_t>(process.filename().string());
       if (!pid) continue;
       for (const fs::path& link : entries(process / "fd")) {
         std::error_code error;
@@ -102,7 +99,7 @@ class DrmMeter : public Meter {
         const Client client =
             parse_client(read_file(process / "fdinfo" / link.filename(), max_file_bytes).value_or(""));
         if (client.pci_address != pci_address_ || !clients.insert(client.id).second) continue;
-        reading.processes[static_cast<std::uint32_t>(*pid)] += client.bytes;
+        reading.processes[*pid] += client.bytes;
         reading.total += client.bytes;
       }
     }

@@ -5,6 +5,7 @@
 #include <sys/file.h>
 #include <sys/random.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 
 #include "daemon/monitor/credit_page_view.hpp"
 #include "daemon/monitor/process.hpp"
@@ -41,8 +42,10 @@ LinuxHost::LinuxHost(asio::io_context& io, std::function<Millis(Millis)> run_cor
     : io_(&io), run_core_(std::move(run_core)), timer_(io) {
   boot_id = gb::boot_id();
   pid = static_cast<std::uint32_t>(getpid());
-  start_ticks = own_start_ticks();
-  is_in_first_pid_namespace = in_first_pid_namespace();
+  start_ticks = start_ticks_of(pid);
+  constexpr ino_t first_pid_namespace = 0xeffffffc;
+  struct stat link{};
+  is_in_first_pid_namespace = stat("/proc/self/ns/pid", &link) == 0 && link.st_ino == first_pid_namespace;
   if (rlimit limit{}; getrlimit(RLIMIT_NOFILE, &limit) == 0) descriptor_limit = limit.rlim_cur;
 }
 

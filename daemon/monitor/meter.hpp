@@ -18,7 +18,6 @@ class Meter {
 };
 
 // Each gives null where it knows nothing of the device.
-std::unique_ptr<Meter> open_meter(const DeviceInfo& device);
 std::unique_ptr<Meter> open_nvml_meter(const DeviceInfo& device);
 std::unique_ptr<Meter> open_drm_meter(const DeviceInfo& device, const std::string& root = "");
 

@@ -2,13 +2,11 @@
 
 #include <poll.h>
 #include <sys/socket.h>
-#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
-#include <charconv>
 #include <csignal>
 
 #include "proto/model/error.hpp"
@@ -32,13 +30,6 @@ std::string status_line(const std::string& process, const std::string& key) {
   return status.substr(value, status.find('\n', value) - value);
 }
 
-template <class Number>
-std::optional<Number> number(std::string_view text) {
-  Number value = 0;
-  if (std::from_chars(text.data(), text.data() + text.size(), value).ec != std::errc()) return std::nullopt;
-  return value;
-}
-
 // Counted from the end of the name, which may hold anything. Empty if it cannot be read.
 std::string stat_text(std::uint32_t pid, std::size_t field) {
   const std::string stat = proc_file(std::to_string(pid), "stat");
@@ -47,7 +38,7 @@ std::string stat_text(std::uint32_t pid, std::size_t field) {
 }
 
 std::uint64_t stat_field(std::uint32_t pid, std::size_t field) {
-  return number<std::uint64_t>(stat_text(pid, field)).value_or(0);
+  return parse_number<std::uint64_t>(stat_text(pid, field)).value_or(0);
 }
 
 // Empty, with errno set to ESRCH, if there is no such process; and with another if the kernel has no pidfds.
@@ -57,11 +48,6 @@ Fd open_pidfd(std::uint32_t pid) {
   if (!opened && errno != ENOSYS && errno != EPERM && errno != ESRCH)
     throw_errno("cannot watch process " + std::to_string(pid));
   return opened;
-}
-
-std::uint64_t start_ticks_of(std::uint32_t pid) {
-  constexpr std::size_t start_field = 20;
-  return stat_field(pid, start_field);
 }
 
 class PidfdWatch final : public ProcessWatch {
@@ -159,8 +145,9 @@ std::unique_ptr<ProcessWatch> watch_process(asio::io_context& io, std::uint32_t 
   return watch;
 }
 
-std::uint64_t own_start_ticks() {
-  return start_ticks_of(static_cast<std::uint32_t>(getpid()));
+std::uint64_t start_ticks_of(std::uint32_t pid) {
+  constexpr std::size_t start_field = 20;
+  return stat_field(pid, start_field);
 }
 
 std::string boot_id() {
@@ -174,13 +161,8 @@ std::string command_of(std::uint32_t pid) {
 }
 
 std::optional<std::uint32_t> uid_of(std::uint32_t pid) {
-  return number<std::uint32_t>(status_line(std::to_string(pid), "Uid"));
-}
-
-bool in_first_pid_namespace() {
-  constexpr ino_t first_namespace = 0xeffffffc;
-  struct stat link{};
-  return stat("/proc/self/ns/pid", &link) == 0 && link.st_ino == first_namespace;
+  const std::string uids = status_line(std::to_string(pid), "Uid");  // the real one is the first
+  return parse_number<std::uint32_t>(uids.substr(0, uids.find('\t')));
 }
 
 }  // namespace gb

@@ -4,29 +4,25 @@
 
 namespace gb {
 
-Task<> UserDatabase::run(std::function<void()> lookup) {
-  ++pending_;
-  const std::shared_ptr<void> at_the_end(nullptr, [this](void*) { --pending_; });
-  co_await worker_.run(std::move(lookup));
-}
-
 Task<> UserDatabase::look_up_user(std::uint32_t uid) {
   std::string name;
-  co_await run([&] { name = user_name(uid); });
+  co_await worker_.run([&] { name = user_name(uid); });
   users_->set_name(uid, name);
   answered_.wake_all();
 }
 
 void UserDatabase::ask_for_name(std::uint32_t uid) {
   if (asked_.size() >= Users::max_names) asked_.clear();
-  if (asked_.insert(uid).second) spawn(*io_, look_up_user(uid), [](const std::exception_ptr&) {});
+  // Users bounds its names too, and may have dropped this one since it was looked up.
+  const bool was_dropped = !users_->knows_name(uid) && !is_busy();
+  if (asked_.insert(uid).second || was_dropped)
+    spawn(*io_, look_up_user(uid), [](const std::exception_ptr&) {});
 }
 
 Task<> UserDatabase::learn_name(std::uint32_t uid) {
   ask_for_name(uid);
   if (users_->knows_name(uid)) co_return;
-  Wait wait(*io_, name_timeout);
-  wait.join(answered_);
+  Wait wait(*io_, name_timeout, answered_);
   while (!users_->knows_name(uid) && !wait.is_over() && !hangs()) co_await wait.sleep();
 }
 

@@ -27,12 +27,11 @@ class UserDatabase {
 
   // False if it has not finished in time. It then goes on by itself, so it must own what it writes to.
   Task<bool> run(std::function<void()> lookup, Millis timeout) {
-    return within(*io_, run(std::move(lookup)), timeout);
+    return within(*io_, worker_.run(std::move(lookup)), timeout);
   }
-  [[nodiscard]] bool is_busy() const { return pending_ != 0; }
+  [[nodiscard]] bool is_busy() const { return worker_.is_awaited(); }
 
  private:
-  Task<> run(std::function<void()> lookup);
   Task<> look_up_user(std::uint32_t uid);
   [[nodiscard]] bool hangs() const { return worker_.busy_for() >= name_timeout; }
 
@@ -40,7 +39,6 @@ class UserDatabase {
   Users* users_;
   std::set<std::uint32_t> asked_;
   WaitList answered_;
-  std::size_t pending_ = 0;
   Worker worker_;
 };
 

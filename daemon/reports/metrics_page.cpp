@@ -32,24 +32,6 @@ std::string label(std::string_view name, std::string_view value) {
   return text + '"';
 }
 
-// One name's lines. The format wants them together, so a family ends where the next begins.
-class Family {
- public:
-  Family(std::string& page, const char* type, const char* name, const char* help)
-      : page_(&page), name_(name) {
-    page += fmt::format("# HELP {0} {1}\n# TYPE {0} {2}\n", name, help, type);
-  }
-
-  void add(auto value) const { *page_ += fmt::format("{} {}\n", name_, value); }
-  void add(std::initializer_list<std::string_view> labels, auto value, const char* suffix = "") const {
-    *page_ += fmt::format("{}{}{{{}}} {}\n", name_, suffix, fmt::join(labels, ","), value);
-  }
-
- private:
-  std::string* page_;
-  const char* name_;
-};
-
 struct UserRow {
   std::string name;
   Bytes used = 0;
@@ -65,7 +47,7 @@ struct DeviceRow {
   std::string label;
   std::vector<UserRow> users;
   std::uint64_t waiters = 0;
-  Millis longest_wait = 0;
+  double longest_wait_seconds = 0;
   std::uint64_t lost_buffers = 0;
 };
 
@@ -118,38 +100,48 @@ DeviceRow sum_up(const Snapshot& snapshot, const Snapshot::Device& device) {
   });
   for_each(snapshot.waiters(), [&](const Snapshot::Waiter& waiter) {
     ++row.waiters;
-    row.longest_wait = std::max(row.longest_wait, waiter.waited_ms());
+    row.longest_wait_seconds = std::max(row.longest_wait_seconds, seconds(waiter.waited_ms()));
   });
   row.users = largest_and_others(std::move(users));
   return row;
 }
 
+template <class Map>
+typename Map::mapped_type or_zero(const Map& map, const typename Map::key_type& key) {
+  const auto found = map.find(key);
+  return found != map.end() ? found->second : typename Map::mapped_type{};
+}
+
+// The format wants the lines of one metric together, so a metric ends where the next begins.
 class Page {
  public:
-  explicit Page(const Snapshot& snapshot) : snapshot_(&snapshot) {
+  explicit Page(const Snapshot& snapshot) {
     for (const Snapshot::Device& device : snapshot.devices()) rows_.push_back(sum_up(snapshot, device));
   }
 
-  void add_daemon() {
-    gauge("gpubudget_build_info", "The daemon's version.").add({label("version", GPUBUDGET_VERSION)}, 1);
-    gauge("process_start_time_seconds", "When the daemon started, since the Unix epoch.")
-        .add(std::chrono::system_clock::to_time_t(start_time));
-    gauge("gpubudget_journal_fault", "1 while the journal cannot be written.")
-        .add(snapshot_->has_journal_fault() ? 1 : 0);
+  void add_daemon(bool has_journal_fault) {
+    begin("gpubudget_build_info", "The daemon's version.");
+    add({label("version", GPUBUDGET_VERSION)}, 1);
+    begin("process_start_time_seconds", "When the daemon started, since the Unix epoch.");
+    add({}, std::chrono::system_clock::to_time_t(start_time));
+    begin("gpubudget_journal_fault", "1 while the journal cannot be written.");
+    add({}, has_journal_fault ? 1 : 0);
   }
 
   void add_devices() {
-    const Family info = gauge("gpubudget_device_info", "What each device is.");
+    begin("gpubudget_device_info", "What each device is.");
     for (const DeviceRow& row : rows_) {
-      info.add({row.label, label("name", row.device->name()), label("type", row.device->type()),
-                label("uuid", row.device->uuid())},
-               1);
+      const Snapshot::Device& device = *row.device;
+      add({row.label, label("name", device.name()), label("type", device.type()),
+           label("uuid", device.uuid())},
+          1);
     }
-    by_device(gauge("gpubudget_device_fault", "1 while the device is lost or its driver hangs."),
-              [](const DeviceRow& row) { return row.device->has_fault() ? 1 : 0; });
+    by_device(
+        "gpubudget_device_fault", [](const DeviceRow& row) { return row.device->has_fault() ? 1 : 0; },
+        "1 while the device is lost or its driver hangs.");
 
     const auto bytes = [&](const char* name, Bytes (Snapshot::Device::*figure)() const, const char* help) {
-      by_device(gauge(name, help), [=](const DeviceRow& row) { return (row.device->*figure)(); });
+      by_device(name, [=](const DeviceRow& row) { return (row.device->*figure)(); }, help);
     };
     using Device = Snapshot::Device;
     bytes("gpubudget_device_memory_bytes", &Device::global_bytes, "All of the device's memory.");
@@ -158,88 +150,87 @@ class Page {
     bytes("gpubudget_device_reserved_bytes", &Device::reserved_bytes, "Promised, and not used yet.");
     bytes("gpubudget_device_available_bytes", &Device::available_bytes, "What a newcomer could get now.");
     bytes("gpubudget_device_spilled_bytes", &Device::spilled_bytes, "Buffers that were moved to the host.");
-    const Family unmanaged =
-        gauge("gpubudget_device_unmanaged_bytes", "In use beyond the ledger; absent where it is not known.");
+    begin("gpubudget_device_unmanaged_bytes", "In use beyond the ledger; absent where it is not known.");
     for (const DeviceRow& row : rows_) {
-      if (row.device->has_unmanaged_bytes()) unmanaged.add({row.label}, row.device->unmanaged_bytes());
+      if (row.device->has_unmanaged_bytes()) add({row.label}, row.device->unmanaged_bytes());
     }
-    by_device(gauge("gpubudget_lost_buffers", "Buffers whose contents did not survive a restart."),
-              &DeviceRow::lost_buffers);
+    by_device("gpubudget_lost_buffers", &DeviceRow::lost_buffers,
+              "Buffers whose contents did not survive a restart.");
   }
 
   void add_users() {
-    by_user(gauge("gpubudget_user_limit_bytes", "The user's ceiling; absent where there is none."),
-            [](const DeviceRow&, const UserRow& user) { return user.limit; });
-    by_user(gauge("gpubudget_user_used_bytes", "The user's live allocations."),
-            [](const DeviceRow&, const UserRow& user) { return user.used; });
-    by_user(gauge("gpubudget_user_reserved_bytes", "Promised to the user, and not used yet."),
-            [](const DeviceRow&, const UserRow& user) { return user.reserved; });
-    by_user(gauge("gpubudget_user_spilled_bytes", "The user's buffers that were moved to the host."),
-            [](const DeviceRow&, const UserRow& user) { return user.spilled; });
-    by_user(gauge("gpubudget_user_unmanaged_bytes", "What the user's processes use beyond the ledger."),
-            [](const DeviceRow& row, const UserRow& user) {
-              return row.device->has_unmanaged_bytes() ? std::optional(user.unmanaged) : std::nullopt;
-            });
+    by_user("gpubudget_user_limit_bytes", &UserRow::limit, "The user's ceiling; absent where there is none.");
+    by_user("gpubudget_user_used_bytes", &UserRow::used, "The user's live allocations.");
+    by_user("gpubudget_user_reserved_bytes", &UserRow::reserved, "Promised to the user, and not used yet.");
+    by_user("gpubudget_user_spilled_bytes", &UserRow::spilled,
+            "The user's buffers that were moved to the host.");
+    by_user("gpubudget_user_unmanaged_bytes", &UserRow::unmanaged,
+            "What the user's processes use beyond the ledger.",
+            /*needs_meter=*/true);
   }
 
   void add_refusals(const RefusalCounts& counts) {
-    const Family family(text_, "counter", "gpubudget_refusals_total", "Requests that were refused.");
+    begin("gpubudget_refusals_total", "Requests that were refused.", "counter");
     for (const DeviceRow& row : rows_) {
       // Zeros too: to rate(), a counter that first appears as 1 has not moved.
       for (const Reason reason :
            {Reason::no_room, Reason::never_fits, Reason::behind_queue, Reason::deadlock, Reason::timed_out}) {
-        family.add({row.label, label("reason", name_of(reason))},
-                   or_zero(counts, {row.device->index(), reason}));
+        add({row.label, label("reason", name_of(reason))}, or_zero(counts, {row.device->index(), reason}));
       }
     }
   }
 
   void add_waits(const WaitTimes& waits) {
-    by_device(gauge("gpubudget_waiters", "Requests in the queue."), &DeviceRow::waiters);
-    by_device(gauge("gpubudget_longest_wait_seconds", "The age of the oldest request in the queue."),
-              [](const DeviceRow& row) { return seconds(row.longest_wait); });
-    const Family family(text_, "histogram", "gpubudget_wait_seconds",
-                        "How long requests were in the queue, however they left it.");
+    by_device("gpubudget_waiters", &DeviceRow::waiters, "Requests in the queue.");
+    by_device("gpubudget_longest_wait_seconds", &DeviceRow::longest_wait_seconds,
+              "The age of the oldest request in the queue.");
+    begin("gpubudget_wait_seconds", "How long requests were in the queue, however they left it.",
+          "histogram");
     for (const DeviceRow& row : rows_) {
       const WaitHistogram histogram = or_zero(waits, row.device->index());
       std::uint64_t count = 0;
       for (std::size_t i = 0; i < WaitHistogram::bounds.size(); ++i) {
         const Millis bound = WaitHistogram::bounds.at(i);
         count += histogram.counts.at(i);
-        family.add({row.label, label("le", bound == forever ? "+Inf" : fmt::to_string(seconds(bound)))},
-                   count, "_bucket");
+        add({row.label, label("le", bound == forever ? "+Inf" : fmt::to_string(seconds(bound)))}, count,
+            "_bucket");
       }
-      family.add({row.label}, seconds(histogram.total), "_sum");
-      family.add({row.label}, count, "_count");
+      add({row.label}, seconds(histogram.total), "_sum");
+      add({row.label}, count, "_count");
     }
   }
 
   std::string text() && { return std::move(text_); }
 
  private:
-  template <class Map>
-  static typename Map::mapped_type or_zero(const Map& map, const typename Map::key_type& key) {
-    const auto found = map.find(key);
-    return found != map.end() ? found->second : typename Map::mapped_type{};
+  void begin(const char* name, const char* help, const char* type = "gauge") {
+    metric_ = name;
+    text_ += fmt::format("# HELP {0} {1}\n# TYPE {0} {2}\n", name, help, type);
   }
 
-  Family gauge(const char* name, const char* help) { return {text_, "gauge", name, help}; }
-
-  void by_device(const Family& family, const auto& value_of) const {
-    for (const DeviceRow& row : rows_) family.add({row.label}, std::invoke(value_of, row));
+  void add(std::initializer_list<std::string_view> labels, auto value, const char* suffix = "") {
+    const std::string braced = std::empty(labels) ? "" : fmt::format("{{{}}}", fmt::join(labels, ","));
+    text_ += fmt::format("{}{}{} {}\n", metric_, suffix, braced, value);
   }
 
-  void by_user(const Family& family, const auto& value_of) const {
+  void by_device(const char* name, const auto& value_of, const char* help) {
+    begin(name, help);
+    for (const DeviceRow& row : rows_) add({row.label}, std::invoke(value_of, row));
+  }
+
+  void by_user(const char* name, auto UserRow::* figure, const char* help, bool needs_meter = false) {
+    begin(name, help);
     for (const DeviceRow& row : rows_) {
+      if (needs_meter && !row.device->has_unmanaged_bytes()) continue;
       for (const UserRow& user : row.users) {
-        if (const std::optional<Bytes> bytes = value_of(row, user))
-          family.add({row.label, label("user", user.name)}, *bytes);
+        if (const std::optional<Bytes> bytes = user.*figure)
+          add({row.label, label("user", user.name)}, *bytes);
       }
     }
   }
 
-  const Snapshot* snapshot_;
   std::vector<DeviceRow> rows_;
+  const char* metric_ = "";
   std::string text_;
 };
 
@@ -248,7 +239,7 @@ class Page {
 std::string metrics_page(const pb::Snapshot& snapshot, const RefusalCounts& refusals,
                          const WaitTimes& waits) {
   Page page(snapshot);
-  page.add_daemon();
+  page.add_daemon(snapshot.has_journal_fault());
   page.add_devices();
   page.add_users();
   page.add_refusals(refusals);

@@ -3,12 +3,12 @@
 #include <sys/socket.h>
 #include <systemd/sd-daemon.h>
 
-#include <charconv>
 #include <chrono>
 #include <cstdlib>
 #include <thread>
 
 #include "proto/model/error.hpp"
+#include "proto/model/text.hpp"
 #include "proto/system/environment.hpp"
 
 namespace gb {
@@ -19,10 +19,8 @@ constexpr std::int64_t usual_store_size = 4096;  // as in our units; systemd say
 constexpr std::uint64_t removal_timeout_us = 5'000'000;
 
 std::int64_t store_size() {
-  std::int64_t size = environment("NOTIFY_SOCKET").empty() ? 0 : usual_store_size;
-  const std::string told = environment("FDSTORE");
-  std::from_chars(told.data(), told.data() + told.size(), size);
-  return size;
+  const std::int64_t usual = environment("NOTIFY_SOCKET").empty() ? 0 : usual_store_size;
+  return parse_number<std::int64_t>(environment("FDSTORE")).value_or(usual);
 }
 
 // Never the same twice in one boot, whichever daemon asks: a name stands for one backing.

@@ -38,7 +38,6 @@ struct Process {  // nvmlProcessInfo_t
 using Init = Status();
 using FindDevice = Status(const char* uuid, Device*);
 using GetUuid = Status(Device, char* text, unsigned size);
-using GetMemory = Status(Device, Memory*);
 using GetMemory2 = Status(Device, Memory2*);
 using GetProcesses = Status(Device, unsigned* count, Process*);
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "kernels/opencl/context.hpp"
 #include "proto/model/error.hpp"
 
 namespace gb::cl {
@@ -53,15 +54,13 @@ Discovery discover() {
                 "the OpenCL drivers offer no device: see that the kernel's driver is loaded, and that this "
                 "user may open /dev/nvidia* or /dev/dri/* (the groups video and render)");
   }
+  std::ranges::stable_sort(found, {}, [](const FoundDevice& device) { return device.info.type; });
   Discovery discovery;
-  for (const DeviceType type : {DeviceType::gpu, DeviceType::accelerator, DeviceType::cpu}) {
-    for (FoundDevice& device : found) {
-      if (device.info.type != type) continue;
-      device.info.index = static_cast<DeviceIndex>(discovery.ids.size());
-      device.info.cost_rule = default_cost_rule(device.info);
-      discovery.ids.push_back(device.id);
-      discovery.devices.push_back(device.info);
-    }
+  for (auto& [id, info] : found) {
+    info.index = static_cast<DeviceIndex>(discovery.ids.size());
+    info.cost_rule = default_cost_rule(info);
+    discovery.ids.push_back(id);
+    discovery.devices.push_back(info);
   }
   return discovery;
 }

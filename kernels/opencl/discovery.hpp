@@ -4,7 +4,6 @@
 
 #include <vector>
 
-#include "kernels/opencl/handle.hpp"
 #include "kernels/opencl/identity.hpp"
 
 namespace gb::cl {

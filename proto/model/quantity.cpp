@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <charconv>
 #include <optional>
 
 #include "proto/model/error.hpp"
@@ -83,10 +82,9 @@ class QuantityReader {
   bool skip(std::string_view prefix) { return rest_.starts_with(prefix) && !take(prefix.size()).empty(); }
 
   [[nodiscard]] std::uint64_t value_of(std::string_view digits) const {
-    std::uint64_t value = 0;
-    if (std::from_chars(digits.begin(), digits.end(), value).ec == std::errc::result_out_of_range)
-      reject("it is too large");
-    return value;
+    const std::optional<std::uint64_t> value = parse_number<std::uint64_t>(digits);
+    if (!value && !digits.empty()) reject("it is too large");
+    return value.value_or(0);
   }
 
   std::string_view text_;
@@ -179,12 +177,8 @@ Millis parse_time(std::string_view text) {
 }
 
 std::uint64_t parse_count(std::string_view text, const char* what) {
-  std::uint64_t count = 0;
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), count);
-  if (error != std::errc() || end != text.end() || count == 0) {
-    throw Error(Cause::invalid, quote(text) + " is not " + what + ": it must be a whole number from 1");
-  }
-  return count;
+  if (const std::uint64_t count = parse_number<std::uint64_t>(text).value_or(0); count != 0) return count;
+  throw Error(Cause::invalid, quote(text) + " is not " + what + ": it must be a whole number from 1");
 }
 
 std::string format_bytes(Bytes bytes) {

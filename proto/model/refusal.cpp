@@ -1,33 +1,41 @@
 #include "proto/model/refusal.hpp"
 
+#include <algorithm>
 #include <array>
 
 namespace gb {
 namespace {
 
-// A newer daemon may send a value that this build has no word for.
-template <class Enum, std::size_t Count>
-const char* word_for(Enum value, const std::array<const char*, Count>& words) {
-  const auto index = static_cast<std::size_t>(value);
-  return index < Count ? words.at(index) : "unknown";
+struct Words {
+  const char* name;
+  const char* phrase;  // "{}" stands for the limit in a reason's, and for the owner in a limit's
+};
+
+// Both are in the order of the enumerators. The last row is for any value that only a newer daemon knows.
+constexpr std::array reason_words{
+    Words{"no_room", "over {}"},
+    Words{"never_fits", "over {}, and it can never fit"},
+    Words{"behind_queue", "earlier requests are waiting for room in {}"},
+    Words{"deadlock", "deadlock: the room in {} is held by processes that are all waiting for more"},
+    Words{"timed_out", "timed out waiting for room in {}"},
+    Words{"cancelled", "cancelled while waiting for room in {}"},
+    Words{"unknown", "over {}"}};
+constexpr std::array limit_words{Words{"device", "the device's budget"},
+                                 Words{"memory", "the device's memory (unmanaged use and contexts count)"},
+                                 Words{"job", "the limit of job {}"},
+                                 Words{"user", "the limit of user {}"},
+                                 Words{"group", "the shared limit of group {}"},
+                                 Words{"max_reserve", "what user {} may reserve (max_reserve)"},
+                                 Words{"max_alloc", "the device's single-buffer limit"},
+                                 Words{"unknown", "a limit"}};
+
+Words words_for(auto value, const auto& table) {
+  return table.at(std::min(static_cast<std::size_t>(value), table.size() - 1));
 }
 
-std::string why(const Refusal& refusal) {
-  const std::string limit = describe_limit(refusal.limit, refusal.owner);
-  switch (refusal.reason) {
-    case Reason::never_fits:
-      return "over " + limit + ", and it can never fit";
-    case Reason::behind_queue:
-      return "earlier requests are waiting for room in " + limit;
-    case Reason::deadlock:
-      return "deadlock: the room in " + limit + " is held by processes that are all waiting for more";
-    case Reason::timed_out:
-      return "timed out waiting for room in " + limit;
-    case Reason::cancelled:
-      return "cancelled while waiting for room in " + limit;
-    default:
-      return "over " + limit;
-  }
+std::string fill_in(std::string phrase, const std::string& subject) {
+  if (const std::size_t at = phrase.find("{}"); at != std::string::npos) phrase.replace(at, 2, subject);
+  return phrase;
 }
 
 // Rounded figures must not make a refusal look like a mistake.
@@ -40,39 +48,24 @@ std::string beside(Bytes bytes, Bytes other) {
 }  // namespace
 
 const char* name_of(Reason reason) {
-  return word_for(reason,
-                  std::array{"no_room", "never_fits", "behind_queue", "deadlock", "timed_out", "cancelled"});
+  return words_for(reason, reason_words).name;
 }
 
 const char* name_of(Limit limit) {
-  return word_for(limit, std::array{"device", "memory", "job", "user", "group", "max_reserve", "max_alloc"});
+  return words_for(limit, limit_words).name;
 }
 
 std::string describe_limit(Limit limit, const std::string& owner) {
-  switch (limit) {
-    case Limit::device:
-      return "the device's budget";
-    case Limit::memory:
-      return "the device's memory (unmanaged use and contexts count)";
-    case Limit::job:
-    case Limit::user:
-      return std::string("the limit of ") + name_of(limit) + " " + owner;
-    case Limit::group:
-      return "the shared limit of group " + owner;
-    case Limit::max_reserve:
-      return "what user " + owner + " may reserve (max_reserve)";
-    case Limit::max_alloc:
-      return "the device's single-buffer limit";
-    default:
-      return "a limit";
-  }
+  return fill_in(words_for(limit, limit_words).phrase, owner);
 }
 
 std::string describe(const Refusal& refusal) {
   std::string text = refusal.reservation ? "cannot reserve " : "cannot allocate ";
   text +=
       beside(refusal.wanted_bytes, refusal.available_bytes) + " on device " + std::to_string(refusal.device);
-  text += " (" + refusal.device_name + "): " + why(refusal);
+  text += " (" + refusal.device_name + "): ";
+  text +=
+      fill_in(words_for(refusal.reason, reason_words).phrase, describe_limit(refusal.limit, refusal.owner));
   text += refusal.limit == Limit::device ? "\n  budget " : "\n  limit ";
   text += format_bytes(refusal.limit_bytes);
   text += ", available " + beside(refusal.available_bytes, refusal.wanted_bytes);

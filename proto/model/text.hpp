@@ -1,6 +1,8 @@
 // Users' text stays text: whatever reaches a terminal, a log or JSON goes through printable().
 #pragma once
 
+#include <charconv>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -17,6 +19,14 @@ std::string quote(std::string_view text);
 std::string_view trim(std::string_view text);
 std::string lower_case(std::string_view text);
 std::vector<std::string_view> split(std::string_view text, char separator);
+
+// None unless the whole text is a decimal number that the type can hold.
+template <class Number>
+std::optional<Number> parse_number(std::string_view text) {
+  Number number = 0;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
+  return error == std::errc() && end == text.end() ? std::optional(number) : std::nullopt;
+}
 
 // How many characters must be inserted, deleted or replaced to turn one text into the other.
 std::size_t edit_distance(std::string_view a, std::string_view b);

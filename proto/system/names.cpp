@@ -4,7 +4,6 @@
 #include <pwd.h>
 
 #include <cerrno>
-#include <charconv>
 #include <vector>
 
 #include "proto/model/quantity.hpp"
@@ -21,19 +20,14 @@ std::optional<Value> look_up(int (*get)(Key, Record*, char*, std::size_t, Record
     Record record{};
     Record* found = nullptr;
     if (get(key, &record, space.data(), space.size(), &found) == ERANGE) continue;
-    if (found != nullptr) return record.*member;
-    break;
+    return found != nullptr ? std::optional<Value>(record.*member) : std::nullopt;
   }
   return std::nullopt;
 }
 
 std::optional<std::uint32_t> id_of(const std::string& name, auto get, auto member) {
   const auto found = look_up<std::uint32_t>(get, name.c_str(), member);
-  if (found && name.find('\0') == std::string::npos) return found;
-  std::uint32_t id = 0;
-  const auto [end, error] = std::from_chars(name.data(), name.data() + name.size(), id);
-  if (error != std::errc() || end != name.data() + name.size()) return std::nullopt;
-  return id;
+  return found && name.find('\0') == std::string::npos ? found : parse_number<std::uint32_t>(name);
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-// What both programs say about a command line that they cannot parse.
+// What `gpubudget` says about a command line that it cannot parse.
 #pragma once
 
 #include <CLI/CLI.hpp>
@@ -8,7 +8,7 @@
 namespace gb {
 
 // An unknown flag is named first, with the nearest real one, since it is the likely cause of whatever else
-// the parser objects to. This has the signature that CLI::App::failure_message takes.
+// the parser objects to.
 inline std::string explain_usage_error(const CLI::App* app, const CLI::Error& error) {
   std::vector<const CLI::Option*> options = app->get_options();
   for (const CLI::App* command : app->get_subcommands())

@@ -19,22 +19,6 @@ void encode(const DeviceInfo& device, pb::Device& out) {
   out.mutable_cost_rule()->set_packed_bytes(device.cost_rule.packed_bytes);
 }
 
-DeviceInfo decode(const pb::Device& device) {
-  return {.index = device.index(),
-          .name = device.name(),
-          .platform = device.platform(),
-          .type = static_cast<DeviceType>(device.type()),
-          .uuid = device.uuid(),
-          .pci_address = device.pci_address(),
-          .position = device.position(),
-          .twin = device.twin(),
-          .vendor_id = device.vendor_id(),
-          .global_bytes = device.global_bytes(),
-          .max_alloc_bytes = device.max_alloc_bytes(),
-          .attachable = device.attachable(),
-          .cost_rule = {device.cost_rule().granule_bytes(), device.cost_rule().packed_bytes()}};
-}
-
 void encode(const Share& share, pb::Share& out) {
   out.set_pid(share.pid);
   out.set_name(share.name);

@@ -22,11 +22,6 @@ void encode_for_report(const DeviceInfo& info, auto& out) {
   out.set_max_alloc_bytes(info.max_alloc_bytes);
 }
 
-DeviceInfo decode(const pb::Device& device);
-inline void encode(Size size, pb::Size& out) {
-  out.set_bytes(size.bytes);
-  out.set_millionths(size.millionths);
-}
 inline Size decode(const pb::Size& size) {
   return {size.bytes(), size.millionths()};
 }

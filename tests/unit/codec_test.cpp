@@ -269,7 +269,6 @@ TEST_F(TheClientsCodec, ReadsWhatTheDaemonsEncoderWritesAndSkipsWhatIsNew) {
   encode(example_device(), *reply.mutable_welcome()->add_devices());
   const auto welcome = decoded<message::Welcome>(message::Welcome::tag, reply.SerializeAsString());
   EXPECT_EQ(encoded(1, welcome.devices.at(0)), encoded(1, example_device()));
-  EXPECT_EQ(encoded(1, decode(reply.welcome().devices(0))), encoded(1, example_device()));
 }
 
 }  // namespace
