@@ -1,4 +1,4 @@
-# One target for each folder, from the bottom up. The ledger and the core link nothing that does I/O.
+# One target for each folder, from the bottom up.
 function(add_part name)
   file(GLOB sources CONFIGURE_DEPENDS ${name}/*.cpp)
   add_library(gb_${name} STATIC ${sources})

@@ -47,7 +47,9 @@ class Service {
 
   void run() {
     spawn(io_, live(), std::bind_front(&Service::stop, this));
-    io_.run();
+    // An exception that gets this far ends the daemon as a crash does. Unwinding would free the stored
+    // buffers.
+    [this]() noexcept { io_.run(); }();  // NOLINT(bugprone-exception-escape)
     if (failure_) std::rethrow_exception(failure_);
   }
 
@@ -153,7 +155,7 @@ class Service {
     if (!has_loaded)
       throw Error(Cause::failed,
                   "the file system or the user database has not answered in " + format_time(reload_timeout));
-    const Settings& old = core_.policy.settings;
+    const Settings& old = first_settings_;
     if (policy->settings.socket != old.socket || policy->settings.state_dir != old.state_dir ||
         policy->settings.selectors != old.selectors || policy->settings.metrics != old.metrics) {
       policy->warnings.emplace_back(
@@ -259,6 +261,7 @@ class Service {
   LinuxHost host_{io_, [this](Millis now) { return core_.run(now); }};
   Devices devices_ = make_devices(io_, supervisor_, discovery_.ids, managed_);
   Core core_;
+  Settings first_settings_ = core_.policy.settings;
   UserDatabase names_{io_, core_.users};
   DeviceMonitor monitor_{io_, core_, devices_, names_};
   Api api_{io_, host_, core_, devices_, names_};
