@@ -45,6 +45,11 @@ void Residency::move(const BufferRef& buffer, Medium medium,
       store_->swap_storage(moved, spare);
       error = std::make_exception_ptr(journal_->failure());
     }
+    // Device memory is not free before the driver has it back. Nobody need wait for a copy on the host to go.
+    if (spare->medium == Medium::spilled) {
+      moved.device->destroy(std::move(spare), [] {});
+      return then(error);
+    }
     moved.device->destroy(std::move(spare), std::bind_front(then, error));
   };
   buffer->device->create(medium, buffer->size(), buffer->storage.get(), [] {}, switch_over);

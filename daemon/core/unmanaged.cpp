@@ -73,7 +73,8 @@ void UnmanagedUse::end_reading(DeviceIndex device, std::optional<Reading> readin
       const Bytes gone = saturating_add(std::exchange(reading->processes[pid], 0), state.managed[pid]);
       reading->total = saturating_sub(reading->total, gone);
     }
-    std::erase_if(reading->processes, [](const auto& process) { return process.second == 0; });
+    std::erase_if(reading->processes,
+                  [](const auto& process) { return process.first == 0 || process.second == 0; });
     discount_managed(state.managed, *reading, known);
     const auto is_known = [&](const auto& process) { return known.contains(process.first); };
     state.pids_have_matched = state.pids_have_matched || host.is_in_first_pid_namespace ||

@@ -76,8 +76,8 @@ Fd Listener::bind() {
   const bool has_group = chown(first_name.c_str(), -1, file_.st_gid) == 0;
   if (chmod(first_name.c_str(),
             file_.st_mode & (has_group || (file_.st_mode & S_IWOTH) != 0 ? 0777 : 0700)) != 0 ||
-      ::listen(socket.get(), SOMAXCONN) != 0 || rename(first_name.c_str(), path_.c_str()) != 0 ||
-      lstat(path_.c_str(), &file_) != 0)
+      ::listen(socket.get(), SOMAXCONN) != 0 || lstat(first_name.c_str(), &file_) != 0 ||
+      rename(first_name.c_str(), path_.c_str()) != 0)
     lock_.fail();
   is_ours_ = true;
   return socket;

@@ -12,12 +12,14 @@ namespace gb {
 
 bool names_file(const std::string& name, const struct stat& seen) {
   struct stat now{};
-  return lstat(name.c_str(), &now) == 0 && now.st_ino == seen.st_ino && now.st_dev == seen.st_dev;
+  // A passing error is no reason to think that the file has gone.
+  if (lstat(name.c_str(), &now) != 0) return errno != ENOENT && errno != ENOTDIR;
+  return now.st_ino == seen.st_ino && now.st_dev == seen.st_dev;
 }
 
 bool names_file(const std::string& name, const Fd& file) {
   struct stat seen{};
-  return fstat(file.get(), &seen) == 0 && names_file(name, seen);
+  return file && (fstat(file.get(), &seen) != 0 || names_file(name, seen));
 }
 
 PathLock::PathLock(std::string path, std::string flag) : path_(std::move(path)), flag_(std::move(flag)) {
