@@ -47,7 +47,7 @@ class Parser {
       throw Error(Cause::invalid, "did not expect " + quote(*stray_) +
                                       " before --; an optional value needs an equals sign, as in --wait=30s");
     }
-    if (!chosen_) throw Error(Cause::invalid, "which command?\n" + app_.help());
+    if (chosen_ == nullptr) throw Error(Cause::invalid, "which command?\n" + app_.help());
     return chosen_(options_);
   }
 

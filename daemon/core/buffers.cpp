@@ -44,6 +44,7 @@ BufferRef Buffers::namesake(const NewBuffer& asked) const {
   return found && (!found->is_lost || asked.exist_ok) ? found : nullptr;
 }
 
+// NOLINTNEXTLINE(performance-unnecessary-value-param): they are moved, which the check misses
 void Buffers::allocate(const SessionRef& holder, const Wanted& wanted, NewBuffer asked, CallerRef caller) {
   const UserRef& user = holder->process->user;
   const bool is_named = !asked.facts.name().empty();

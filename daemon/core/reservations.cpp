@@ -4,6 +4,7 @@
 
 namespace gb {
 
+// NOLINTBEGIN(performance-unnecessary-value-param): they are moved, which the check misses
 void Reservations::reserve(const SessionRef& holder, const Wanted& wanted, CallerRef caller) {
   Request request = admission.request_for(holder, wanted, Purpose::reservation, std::move(caller));
   request.lease = users.lease(holder->process->user, {Resource::handles});
@@ -14,6 +15,7 @@ void Reservations::reserve(const SessionRef& holder, const Wanted& wanted, Calle
   };
   admission.submit(std::move(request));
 }
+// NOLINTEND(performance-unnecessary-value-param)
 
 Demand Reservations::demand_for(const Job& job, const Wanted& reserve) const {
   Demand demand = admission.demand_for(reserve, job, job.party, Purpose::reservation);

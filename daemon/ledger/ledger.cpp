@@ -1,7 +1,7 @@
 // The ledger's answers to a request as it arrives.
+#include "daemon/ledger/ledger.hpp"
 #include "daemon/ledger/explain.hpp"
 #include "daemon/ledger/invariant.hpp"
-#include "daemon/ledger/ledger.hpp"
 
 namespace gb {
 

@@ -54,13 +54,15 @@ Discovery discover() {
                 "the OpenCL drivers offer no device: see that the kernel's driver is loaded, and that this "
                 "user may open /dev/nvidia* or /dev/dri/* (the groups video and render)");
   }
-  std::ranges::stable_sort(found, {}, [](const FoundDevice& device) { return device.info.type; });
   Discovery discovery;
-  for (auto& [id, info] : found) {
-    info.index = static_cast<DeviceIndex>(discovery.ids.size());
-    info.cost_rule = default_cost_rule(info);
-    discovery.ids.push_back(id);
-    discovery.devices.push_back(info);
+  for (const DeviceType type : {DeviceType::gpu, DeviceType::accelerator, DeviceType::cpu}) {
+    for (auto& [id, info] : found) {
+      if (info.type != type) continue;
+      info.index = static_cast<DeviceIndex>(discovery.ids.size());
+      info.cost_rule = default_cost_rule(info);
+      discovery.ids.push_back(id);
+      discovery.devices.push_back(info);
+    }
   }
   return discovery;
 }
