@@ -11,6 +11,7 @@
 #include "daemon/ipc/acceptor.hpp"
 #include "daemon/ipc/listener.hpp"
 #include "daemon/journal/disk_file.hpp"
+#include "daemon/monitor/deletion_watch.hpp"
 #include "daemon/monitor/device_monitor.hpp"
 #include "daemon/reports/metrics_server.hpp"
 #include "kernels/opencl/discovery.hpp"
@@ -20,7 +21,8 @@
 namespace gb {
 namespace {
 
-constexpr Millis rest_interval = 4000;  // between rounds while nobody is there
+constexpr Millis rest_interval = 4000;        // between rounds while nobody is there
+constexpr Millis file_check_interval = 4000;  // for a journal that was truncated, which no event announces
 constexpr Millis first_reading_timeout = 1000;
 constexpr Millis reload_timeout = 10'000;
 constexpr unsigned max_stopping_seconds = 20;
@@ -71,6 +73,7 @@ class Service {
     announce();
     if (const auto& address = core_.policy.settings.metrics) metrics_.listen(*address);
     acceptor_.open(listener_.listen());
+    check_files();
     spdlog::info("listening on {}", printable(listener_.path()));
     Supervisor::notify("READY=1\nSTATUS=Listening on " + printable(listener_.path()));
     spawn(io_, make_rounds(), std::bind_front(&Service::stop, this));
@@ -173,14 +176,16 @@ class Service {
   Task<> make_rounds() {
     Wait wait(io_, forever, stopping_);
     while (!has_stopped_) {
-      if (acceptor_.is_empty() && core_.sessions.all().empty() && journal_was_well_ && !has_faults()) {
-        Wait rest(io_, rest_interval, stopping_);
+      if (acceptor_.is_empty() && core_.sessions.all().empty() && are_files_watched_ && journal_was_well_ &&
+          !has_faults()) {
+        Wait rest(io_, monitor_.has_meters() ? rest_interval : forever, stopping_);
         rest.join(acceptor_.arrivals());
         co_await rest.sleep();
       }
       co_await wait.sleep(DeviceMonitor::interval);
       if (has_stopped_) break;
-      check_files();
+      if (!are_files_watched_ || steady_now() >= files_due_) check_files();
+      check_journal();
       host_.run_after([this] { core_.poll(steady_now()); });
       api_.fail_calls_on(monitor_.check_health());
       monitor_.start_reading();
@@ -190,8 +195,12 @@ class Service {
   // Files in /run and /tmp do get deleted under a daemon. It makes them again; but if another daemon has
   // taken their place, this one throws PathTaken and stops, since two would grant the same memory.
   void check_files() {
+    files_due_ = steady_now() + file_check_interval;
     std::string trouble;
     try {
+      // First, so that nothing is missed in between. A daemon for one command does without.
+      are_files_watched_ =
+          journal_file_ && deletions_.watch(listener_.path()) && deletions_.watch(journal_file_->path());
       if (Fd socket = listener_.renew()) {
         acceptor_.open(std::move(socket));
         spdlog::warn("the socket {} was deleted; listening again", quote(listener_.path()));
@@ -208,7 +217,7 @@ class Service {
     }
     if (trouble != trouble_ && !trouble.empty()) spdlog::error("{}", trouble);
     trouble_ = std::move(trouble);
-    check_journal();
+    are_files_watched_ = are_files_watched_ && trouble_.empty();
   }
 
   void check_journal() {
@@ -235,6 +244,7 @@ class Service {
     signals_.close();
     lifeline_.close();
     metrics_.stop();
+    deletions_.stop();
     stopping_.cancel_all();
     acceptor_.close();
     supervisor_.keep_store();
@@ -267,11 +277,17 @@ class Service {
   Api api_{io_, host_, core_, devices_, names_};
   Acceptor acceptor_{io_, core_.users, std::bind_front(&Service::converse, this)};
   MetricsServer metrics_{io_, [this] { return scrape(); }};
+  DeletionWatch deletions_{io_, [this] {
+                             are_files_watched_ = false;
+                             acceptor_.arrivals().wake_all();  // ends a rest
+                           }};
   Descriptor signals_{io_};
   Descriptor lifeline_{io_};
   WaitList stopping_;
   std::exception_ptr failure_;
   std::string trouble_;  // with the files, as last logged
+  Millis files_due_ = 0;
+  bool are_files_watched_ = false;  // and nothing has happened to them since they were checked
   unsigned reloads_asked_ = 0;
   bool journal_was_well_ = true;
   bool has_stopped_ = false;

@@ -56,9 +56,17 @@ void Credit::take_back(DeviceIndex device) {
   Line& line = found->second;
   const bool ring = reclaimer_->is_short(device);
   note_unspent(line, page_->take_back(device, ring), 0);
-  if (ring) reclaimer_->unmarked_.at(device).erase(this);
-  if (!ring) reclaimer_->unmarked_.at(device).insert(this);
-  reduce_to(device, line.charge.used_bytes());
+  if (ring != line.will_ring) mark(device, ring);
+  if (line.charge.used_bytes() != line.charge.bytes()) reduce_to(device, line.charge.used_bytes());
+}
+
+void Credit::mark(DeviceIndex device, bool will_ring) {
+  lines_.at(device).will_ring = will_ring;
+  if (will_ring) {
+    reclaimer_->unmarked_.at(device).erase(this);
+  } else {
+    reclaimer_->unmarked_.at(device).insert(this);
+  }
 }
 
 void Credit::reduce_to(DeviceIndex device, Bytes bytes) {
@@ -72,7 +80,7 @@ void Credit::add(Charge charge) {
   const DeviceIndex device = charge.device();
   lines_[device].charge.absorb(std::move(charge));
   reclaimer_->all_.at(device).insert(this);
-  reclaimer_->unmarked_.at(device).insert(this);
+  mark(device, false);
   save();
 }
 

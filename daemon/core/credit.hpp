@@ -73,9 +73,11 @@ class Credit {
   struct Line {
     Charge charge;
     Bytes recent_peak = 0;
+    bool will_ring = false;  // so that most sweeps need not touch `unmarked_`
   };
 
   void note_unspent(Line& line, Bytes unspent, Bytes lowest_from) const;
+  void mark(DeviceIndex device, bool will_ring);
   void save();
 
   CreditReclaimer* reclaimer_;

@@ -21,6 +21,7 @@ class DeviceMonitor {
   // Takes devices out of service and puts them back. Returns those that have just been taken out.
   DeviceSet check_health();
 
+  [[nodiscard]] bool has_meters() const { return !readers_.empty(); }
   // Each device is read on a thread of its own, and one whose last reading is not in yet is left out.
   void start_reading();
   // Waits for new readings if the last are old, as after a rest. A slow driver is not waited for long.
