@@ -11,9 +11,8 @@ namespace {
 
 // A report costs a look at every party, so among more than 250 waiters each gets one less often than this.
 constexpr Millis progress_interval = 500;
-// A process that was stopped this shortly before its turn is no different from one stopped just after it.
-// Not asking the kernel again so soon keeps a busy queue fast.
-constexpr Millis stopped_check_interval = 10;
+// A process that has only just asked is taken to be running, which spares a short wait the look at /proc.
+constexpr Millis known_running_for = 10;
 
 // One more, since the clock counts whole milliseconds and a wait must not end early.
 Millis deadline_of(const Wanted& wanted) {
@@ -80,7 +79,6 @@ std::optional<Grant> Admission::try_now(const Request& request) {
 void Admission::submit(Request request) {
   now_ = std::max(now_, request.wanted.arrived);
   request.id = next_id_++;
-  request.seen_running = now_;
   admit(std::move(request));
 }
 
@@ -183,11 +181,8 @@ void Admission::fail_on(const DeviceMemory& device) {
   retry(State::held);  // an eviction there may never finish
 }
 
-bool Admission::is_stopped(Request& request) const {
-  if (now_ <= request.seen_running + stopped_check_interval) return false;
-  if (request.session->process->watch->is_stopped()) return true;
-  request.seen_running = now_;
-  return false;
+bool Admission::is_stopped(const Request& request) const {
+  return now_ > request.wanted.arrived + known_running_for && request.session->process->watch->is_stopped();
 }
 
 void Admission::serve_waiters() {
@@ -239,7 +234,7 @@ void Admission::poll_waiters() {
   for (bool has_new_heads = true; std::exchange(has_new_heads, false);) {
     serve_waiters();
     for (const Ticket head : ledger_->queues().heads()) {
-      Request& request = requests_.at(by_ticket_.at(head));
+      const Request& request = requests_.at(by_ticket_.at(head));
       if (is_stopped(request)) {
         keep(take(request.id), State::stopped);
         has_new_heads = true;

@@ -64,7 +64,7 @@ class Admission {
   void retry(State state);
   void conclude(Request& request, Verdict<Grant> verdict);
   void give_up(RequestId id, Reason reason);
-  bool is_stopped(Request& request) const;
+  [[nodiscard]] bool is_stopped(const Request& request) const;
 
   // Into the table and its indexes, and out again.
   void keep(Request request, State state);

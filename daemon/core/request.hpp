@@ -72,7 +72,6 @@ struct Request {
   State state = State::held;
   Ticket ticket = 0;
   Millis timer = forever;      // when it next needs attention
-  Millis seen_running = 0;     // when its process was last known not to be stopped
   std::optional<Lease> place;  // among its user's waiters, from when it first queues
 };
 
