@@ -37,7 +37,8 @@ bool Forecast::update(Party& party, DeviceIndex device) {
   };
   add(Column::floor, wanted.floor - before.floor, 0);
   add(Column::charged, wanted.charged - before.charged, wanted.overhead - before.overhead);
-  return wanted.floor > before.floor || wanted.charged > before.charged || wanted.overhead > before.overhead;
+  return wanted.floor != before.floor || wanted.charged != before.charged ||
+         wanted.overhead != before.overhead;
 }
 
 void Forecast::freeze(Party& asker) {

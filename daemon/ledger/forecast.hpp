@@ -20,8 +20,9 @@ class Forecast {
   static bool holds_anything(const Party& asker);
   void freeze(Party& asker);
   void thaw(Party& asker);
-  // Follows a change to the real account of a party, which may or may not be frozen. True if more is frozen
-  // now.
+  // Follows a change to the real account of a party, which may or may not be frozen. True if the forecast has
+  // changed. Even a fall can make a deadlock: a reservation that its party's allocations covered now needs
+  // room.
   bool follow(Party& party, DeviceIndex device) { return frozen_.contains(&party) && update(party, device); }
 
   [[nodiscard]] std::optional<Obstacle> obstacle(const Demand& demand, const Placement& placement) const;

@@ -81,6 +81,19 @@ TEST_F(Waiting, DeadlocksAreFoundAcrossDevicesAndOnOnesOwnLimit) {
   EXPECT_EQ(wait("w/3/c", 8), "c deadlock job");
 }
 
+TEST_F(Waiting, AFreeMakesADeadlockIfItUncoversTheReservationThatItsProcessWaitsFor) {
+  tree().set_budget(0, 200, 1000);
+  tree().set_ceiling(*party("u"), 0, unlimited, 36);
+  take("u/3/c", 5, reserve);
+  take("u/1/a", 30);
+  take("the rest of a's", ask("u/1/a", 10));
+  take("v/2/b", 60);
+  tree().set_budget(0, 90, 1000);
+  EXPECT_EQ(wait("u/1/a", 35, reserve), "");
+  EXPECT_EQ(wait("v/2/b", 10), "");
+  EXPECT_EQ(free("the rest of a's"), "b deadlock device");
+}
+
 TEST_F(Waiting, WaitersOwnContextsCountTowardsADeadlock) {
   tree().set_budget(0, 100, 100);
   tree().set_unmanaged(0, 30);
