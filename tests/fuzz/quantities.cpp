@@ -1,5 +1,6 @@
 // Sizes and times, one to a line. Each is refused in words that are safe to print, or means what floating
 // point says that it means, and can be written and read again.
+#include <algorithm>
 #include <charconv>
 #include <cmath>
 #include <map>
@@ -16,12 +17,20 @@ namespace {
 using Units = std::map<std::string, double>;
 
 Units size_units() {
-  Units units{{"", 1}, {"b", 1}, {"%", 1e4}};
+  Units units{{"", 1}, {"b", 1}, {"byte", 1}, {"bytes", 1}, {"%", 1e4}};
   double power = 0;
   for (const std::string prefix : {"k", "m", "g", "t", "p", "e"}) {
     units[prefix] = units[prefix + "i"] = units[prefix + "ib"] = std::pow(1024, ++power);
     units[prefix + "b"] = std::pow(1000, power);
   }
+  return units;
+}
+
+Units time_units() {
+  Units units{{"", 1e3}, {"ms", 1}, {"s", 1e3}, {"m", 6e4}, {"h", 36e5}, {"d", 864e5}};
+  const Units words{{"msec", 1},     {"millisecond", 1}, {"sec", 1e3},   {"second", 1e3}, {"min", 6e4},
+                    {"minute", 6e4}, {"hr", 36e5},       {"hour", 36e5}, {"day", 864e5}};
+  for (const auto& [word, millis] : words) units[word] = units[word + "s"] = millis;
   return units;
 }
 
@@ -43,7 +52,9 @@ bool is_near(std::uint64_t value, double expected, double tolerance) {
 void check_meaning(std::string_view text, const Units& units, std::uint64_t value) {
   text = trim(text);
   double number = 0;
-  const char* end = std::from_chars(text.begin(), text.end(), number, std::chars_format::fixed).ptr;
+  const char* end = std::from_chars(text.begin(), text.end(), number).ptr;
+  // Times of several parts, and spaces beyond ASCII, are left to the unit tests.
+  if (std::any_of(end, text.end(), [](unsigned char c) { return (c >= '0' && c <= '9') || c > 127; })) return;
   const auto unit = units.find(lower_case(trim({end, text.end()})));
   require(unit != units.end(), "only known units are accepted");
   require(is_near(value, number * unit->second, 1e-12), "a quantity means what it says");
@@ -63,8 +74,7 @@ void check_size(std::string_view text) {
 }
 
 void check_time(std::string_view text) {
-  static const Units units{{"ms", 1},    {"", 1e3},   {"s", 1e3},  {"m", 6e4},
-                           {"min", 6e4}, {"h", 36e5}, {"d", 864e5}};
+  static const Units units = time_units();
   const std::optional<Millis> time = attempt(parse_time, text);
   if (!time) return;
   check_meaning(text, units, *time);
