@@ -4,6 +4,8 @@ project(gpubudget VERSION 0.1.0 LANGUAGES C CXX
 
 option(GPUBUDGET_TESTS "Build the tests and benchmarks" ON)
 option(GPUBUDGET_WHEEL "Build only the library, as the Python package carries it. pip sets this" OFF)
+option(GPUBUDGET_KUBERNETES "Build the driver for Kubernetes, which needs gRPC and libcurl" OFF)
+option(GPUBUDGET_SLURM "Build the plugin for Slurm, which needs Slurm's headers" OFF)
 option(GPUBUDGET_WERROR "Treat warnings as errors" OFF)
 option(CMAKE_UNITY_BUILD "Compile sources in batches: a cold build takes half the time" ON)
 set(GPUBUDGET_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")

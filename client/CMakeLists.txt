@@ -73,3 +73,10 @@ target_link_options(gpubudget-cli PRIVATE LINKER:--export-dynamic-symbol=gpubudg
 install(TARGETS gpubudget-cli)
 
 add_subdirectory(cli/profile)
+
+if(GPUBUDGET_KUBERNETES)
+  add_subdirectory(kubernetes)
+endif()
+if(GPUBUDGET_SLURM)
+  add_subdirectory(slurm)
+endif()
