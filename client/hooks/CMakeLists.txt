@@ -27,7 +27,8 @@ add_hooks_folder(opencl devices.cpp entry_points.cpp memory.cpp placement.cpp sv
 add_hooks_folder(cuda arrays.cpp caching_allocators.cpp captures.cpp charging.cpp contexts.cpp devices.cpp
                       entry_points.cpp graphs.cpp limits.cpp memory.cpp pending_frees.cpp pool_accounting.cpp
                       pools.cpp pressure.cpp virtual_memory.cpp parking/checkpoint.cpp parking/fast_copies.cpp
-                      parking/gate.cpp parking/lone_waking.cpp parking/parker.cpp parking/work_watch.cpp)
+                      parking/gate.cpp parking/lone_waking.cpp parking/parker.cpp parking/questions.cpp
+                      parking/work_watch.cpp)
 add_hooks_folder(nvml memory.cpp)
 add_hooks_folder(core budget_client.cpp connect.cpp old_glibc.cpp placement.cpp)
 

@@ -204,8 +204,10 @@ bool Parking::confirm(Job& job, Episode& episode) {
     if (holder->parker.step == ParkStep::parked)
       std::ranges::move(holder->credit->park(), std::back_inserter(freed));
   }
-  // Its next call would undo at once what somebody has asked for.
-  if (episode.is_wanted) job.parking().held_by = episode.parked_by;
+  // A call that waits, at its gate or for memory, would undo at once what somebody has asked for.
+  const auto is_asking = [](const Session* holder) { return !holder->requests.empty(); };
+  if (episode.is_wanted || std::ranges::any_of(job.holders, is_asking))
+    job.parking().held_by = episode.parked_by;
   job.parking().failure.clear();
   job.parking().failed_until = 0;
   job.course.set_parkings(job.course.parkings() + 1);

@@ -9,8 +9,10 @@ import itertools
 import math
 import os
 import random
+import re
 import statistics
 import time
+from pathlib import Path
 
 from rig import BIN, Rig, workload
 
@@ -104,6 +106,10 @@ def time_requests(starters, command, requests, launches, rounds, **environment):
     return samples.values()
 
 
+def resident_mib(pid):
+    return int(re.search(r"VmRSS:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) >> 10
+
+
 def time_parking(rig, size, rounds):
     """From the command to its answer, so with the daemon's part. The baseline is the driver's own calls."""
     bare, governed = rig.bare(PROBE), rig.governed(["--name", "parked"], PROBE)
@@ -112,13 +118,17 @@ def time_parking(rig, size, rounds):
         if program.ask(f"hold {size}") != "ok":
             raise MemoryError(size)
     samples = {verb: {"bare": [], "gpubudget": []} for verb in ("park", "wake")}
+    job, pid = rig.job("parked")["id"], governed.ask("pid")
+    resident = {"at first": resident_mib(pid)}
     for _ in range(rounds):
         for verb, call in (("park", "checkpoint"), ("wake", "restore")):
             samples[verb]["bare"].append(float(bare.ask(call)))
         for verb in samples:
             began = time.perf_counter_ns()
-            rig.steer(verb, "parked")
+            rig.command(verb, str(job))
             samples[verb]["gpubudget"].append(time.perf_counter_ns() - began)
+            resident[f"after the last {verb}"] = resident_mib(pid)
+    print("Host memory:", ", ".join(f"{size} MiB {when}" for when, size in resident.items()))
     for program in (bare, governed):
         program.finish()
     return samples.values()
@@ -148,7 +158,7 @@ def main():
             for title, samples in zip(CALLS, timings, strict=True):
                 show(title, samples, "us", 1e3)
         if "park" in options.parts:
-            for title, samples in zip(("Parking", "Waking"), time_parking(rig, options.park << 20, 3), strict=True):
+            for title, samples in zip(("Parking", "Waking"), time_parking(rig, options.park << 20, 5), strict=True):
                 show(f"{title} {options.park} MiB", samples, "s", 1e9)
         if "torch" in options.parts:
             for allocator in ("backend:native", "backend:cudaMallocAsync"):

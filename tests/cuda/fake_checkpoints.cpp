@@ -4,7 +4,7 @@
 // that does not fit fails for good. What it has saved it poisons, so only the image can bring it back.
 //
 // Each step is added to $FAKE_GPU_CONTEXTS as it begins, and waits while the trouble is "STEP-hangs". Other
-// troubles are "lock-fails", "checkpoint-fails", "checkpoint-breaks" and "frees-nothing".
+// troubles are "lock-fails", "checkpoint-fails", "checkpoint-breaks", "frees-nothing" and "questions-block".
 #include <sys/mman.h>
 
 #include <cstring>

@@ -99,9 +99,12 @@ FAKE cuCtxPopCurrent_v2(Context* context) {
   pushed_over.pop_back();
   return success;
 }
-FAKE cuCtxGetCurrent(Context* context) { wait_while_locked(); return give(context, current); }
+FAKE cuCtxGetCurrent(Context* context) {
+  if (process_state != ProcessState::running && fake::has_trouble(0, "questions-block")) wait_while_locked();
+  return give(context, current);
+}
 FAKE cuCtxGetDevice(Device* device) {
-  MAY_FAIL;
+  if (process_state == ProcessState::running) { MAY_FAIL; }  // the real one answers while it is checkpointed
   return current != nullptr ? give(device, current->device) : invalid_context;
 }
 FAKE cuCtxGetLimit(std::size_t* value, int limit) { MAY_FAIL; return give(value, current->limits.at(limit)); }
@@ -194,7 +197,10 @@ FAKE cuMemFreeAsync(Address address, Stream stream) { MAY_FAIL; return free_in_o
 FAKE cuMemFreeAsync_ptsz(Address address, Stream stream) { return free_in_order(address, per_thread(stream)); }
 
 FAKE cuStreamGetCtx(Stream, Context* context) { MAY_FAIL; return give(context, current); }
-FAKE cuStreamQuery(Stream) { return fake::machine_is("busy") ? not_ready : success; }
+FAKE cuStreamQuery(Stream) {
+  if (process_state == ProcessState::checkpointed) std::abort();  // the real one crashes too
+  return fake::machine_is("busy") ? not_ready : success;
+}
 FAKE cuStreamSynchronize(Stream stream) { MAY_FAIL; return synchronize(stream); }
 FAKE cuStreamSynchronize_ptsz(Stream stream) { return synchronize(per_thread(stream)); }
 FAKE cuStreamCreate(Stream* stream, unsigned) { return give(stream, new OpaqueStream); }

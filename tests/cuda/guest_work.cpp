@@ -4,6 +4,7 @@
 //   step NAME       launches one step
 //   check NAME      "ok" if the two agree
 //   train NAME      steps and checks on a thread of its own, until `stop`, which says whether all went well
+//   poll            asks what an idle framework asks: about its context, device and stream
 //   play SEED       allocates, trains, rests and frees at random for ever; it answers "round" now and then
 #include <atomic>
 #include <optional>
@@ -15,7 +16,7 @@
 // NOLINTBEGIN(readability-identifier-naming, readability-*-declaration): NVIDIA's names
 extern "C" void cuMemsetD32_v2(), cuMemcpyDtoH_v2(), cuModuleLoadData(), cuModuleGetFunction(),
     cuLaunchKernel(), cuIpcGetMemHandle(), cuCtxGetCurrent(), cuCtxSetCurrent(), cuMemAlloc_v2(),
-    cuMemFree_v2();
+    cuMemFree_v2(), cuCtxGetDevice(), cuDevicePrimaryCtxGetState(), cuStreamIsCapturing(), cuStreamQuery();
 // NOLINTEND(readability-identifier-naming, readability-*-declaration)
 
 namespace gb::test {
@@ -99,6 +100,21 @@ class Training {
   std::jthread thread_;
 };
 
+void poll_as_a_framework() {
+  Context context = nullptr;
+  DRIVER(cuCtxGetCurrent, &context);
+  DRIVER(cuCtxSetCurrent, context);
+  Device device = -1;
+  DRIVER(cuCtxGetDevice, &device, nullptr);
+  unsigned flags = 0;
+  int is_active = 0;
+  DRIVER(cuDevicePrimaryCtxGetState, device, &flags, &is_active);
+  int capture = -1;
+  DRIVER(cuStreamIsCapturing, nullptr, &capture);
+  DRIVER(cuStreamQuery, nullptr);
+  if (device != 0 || is_active != 1 || capture != not_capturing) throw std::runtime_error("a wrong answer");
+}
+
 [[noreturn]] void play(Word seed) {
   std::mt19937_64 random(seed);
   for (std::vector<Counter> held;; answer("round")) {
@@ -134,6 +150,7 @@ void add_work_commands(Commands& commands) {
   add("step", [](const std::string& name) { counters.at(name).step(); });
   add("check", [](const std::string& name) { counters.at(name).verify(); });
   add("train", [](const std::string& name) { training.emplace(counters.at(name)); });
+  add("poll", [](const std::string&) { poll_as_a_framework(); });
   add("play", [](const std::string& seed) { play(std::stoull(seed)); });
   add("share", [](const std::string& name) {
     std::array<char, 64> handle{};

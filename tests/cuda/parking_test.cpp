@@ -71,6 +71,33 @@ TEST_P(ParkingOnEitherDriver, AParkedProgramNoticesItsNextCallHoweverItFoundTheF
   }
 }
 
+TEST_P(ParkingOnEitherDriver, AFrameworksPollingDoesNotWakeItsJob) {
+  for (const char* route : {"linked", "lookup-2"}) {
+    SCOPED_TRACE(route);
+    launch.environment["GUEST_ROUTE"] = route;
+    Child program = holding(route, "20M");
+    ASSERT_EQ(program.ask("check a"), "ok");
+    ASSERT_EQ(program.ask("poll"), "ok");
+    must({"park", id(route)});
+    EXPECT_EQ(program.ask("poll"), "ok");
+    EXPECT_EQ(job(route).state(), "parked");
+    EXPECT_EQ(program.ask("check a"), "ok");
+  }
+}
+
+TEST_P(ParkingOnEitherDriver, AJobThatWaitsForMemoryAndIsParkedByHandStaysSo) {
+  Child other = holding("other", "60M", {"--reserve", "60M"});
+  Child grower = holding("grower", "20M", {"--wait-alloc"});
+  grower.say("alloc b 30M");
+  ASSERT_TRUE(has_waiters(1));
+  EXPECT_THAT(cli({"park", id("grower")}).out, HasSubstr("brings it back"));
+  other.finish();
+  EXPECT_EQ(job("grower").state(), "parked");
+  must({"wake", id("grower")});
+  EXPECT_EQ(grower.hear(), "ok");
+  EXPECT_EQ(grower.ask("check a"), "ok");
+}
+
 TEST_P(ParkingOnEitherDriver, ABusyJobOfLowPriorityGivesWayAndGoesOnByItself) {
   Child soaker = training("soaker", "80M", {"--priority", "low"});
   Child urgent = asker();
@@ -245,6 +272,15 @@ TEST_F(Parking, AQuestionNeitherWakesAJobNorKeepsItFromBeingIdle) {
   EXPECT_THAT(notebook.ask("sizes"), StartsWith("90 90 "));
   EXPECT_EQ(job("notebook").state(), "parked");
   EXPECT_THAT(status().waiters(), IsEmpty());
+}
+
+TEST_F(Parking, AQuestionThatTheDriverBlocksWakesTheJob) {
+  start_parking();
+  Child notebook = holding("notebook", "80M");
+  must({"park", id("notebook")});
+  write("trouble", "questions-block");
+  EXPECT_EQ(notebook.ask("poll"), "ok");
+  EXPECT_TRUE(becomes("notebook", "running"));
 }
 
 TEST_F(Parking, AReservationIsAPromiseUnlessItsJobIsParkableAndThenItComesBackToo) {

@@ -80,20 +80,20 @@ class Rig(contextlib.ExitStack):
         self.callback(self.daemon.terminate)
         wait_until(lambda: "listening on" in log.read_text() or self.daemon.poll() is not None)
 
+    def command(self, *words):
+        return subprocess.check_output([BIN / "gpubudget", *words], env=self.environment)
+
     def status(self):
-        command = [BIN / "gpubudget", "status", "--json"]
-        return json.loads(subprocess.check_output(command, env=self.environment))
+        return json.loads(self.command("status", "--json"))
 
     def job(self, name):
         return next(job for job in self.status()["jobs"] if job["name"] == name)
 
     def steer(self, verb, name):
-        command = [BIN / "gpubudget", verb, str(self.job(name)["id"])]
-        subprocess.check_call(command, env=self.environment, stdout=subprocess.DEVNULL)
+        self.command(verb, str(self.job(name)["id"]))
 
     def refusals(self):
-        command = [BIN / "gpubudget", "refusals", "--json"]
-        return json.loads(subprocess.check_output(command, env=self.environment))["refusals"]
+        return json.loads(self.command("refusals", "--json"))["refusals"]
 
     def bare(self, command, **environment):
         program = Program(command, {**self.environment, **environment})

@@ -29,7 +29,7 @@ class Parking(unittest.TestCase):
         self.assertTrue(select.select([program.process.stdout], [], [], 120)[0], f"no answer to {line}")
         return program.hear()
 
-    def check_parked_for_a_newcomer(self, name, notebook, question):
+    def check_parked_for_a_newcomer(self, name, notebook, question, stays_for=0):
         before = self.run_line(notebook, question)
         wait_until(lambda: self.rig.job(name)["idle_seconds"] >= 1)
         self.assertIsNone(self.rig.job(name)["unparkable"])
@@ -38,6 +38,9 @@ class Parking(unittest.TestCase):
         self.assertNotIn("error", newcomer.ask(f"pairs {3 * GIB} 1"))
         self.assertEqual(self.rig.job(name)["state"], "parked")
         self.assertEqual(newcomer.finish(), 0)
+        if stays_for:
+            wait_until(lambda: (job := self.rig.job(name))["idle_seconds"] >= stays_for or job["state"] != "parked")
+            self.assertEqual(self.rig.job(name)["state"], "parked")
         self.assertEqual(self.run_line(notebook, question), before)
         self.assertEqual(notebook.finish(), 0)
 
@@ -52,12 +55,30 @@ class Parking(unittest.TestCase):
     @needs("jax")
     def test_jax_survives_it(self):
         setup = "import jax; x = jax.random.uniform(jax.random.key(1), (1 << 26,))"
-        self.check_parked_for_a_newcomer("jax", self.session("jax", setup), "float(x.sum())")
+        # It asks after its streams every few seconds.
+        self.check_parked_for_a_newcomer("jax", self.session("jax", setup), "float(x.sum())", stays_for=15)
 
     @needs("cupy")
     def test_cupy_survives_it(self):
         setup = "import cupy; x = cupy.random.rand(3 << 28, dtype=cupy.float32)"
         self.check_parked_for_a_newcomer("cupy", self.session("cupy", setup), "x.data.ptr, float(x.sum())")
+
+    @needs("torch")
+    def test_a_job_with_dataloader_workers_is_parked_and_they_go_on_serving_it(self):
+        notebook = self.session(
+            "loader",
+            "import torch; x = torch.ones(3 << 28, device='cuda')",
+            "data = torch.utils.data.DataLoader(range(99), 9, num_workers=2, pin_memory=True, persistent_workers=True)",
+        )
+        self.check_parked_for_a_newcomer("loader", notebook, "sum((x[0] * batch.cuda()).sum().item() for batch in data)")
+
+    @needs("torch")
+    def test_asking_how_much_memory_there_is_does_not_wake_the_job(self):
+        notebook = self.session("notebook", "import torch; x = torch.ones(9, device='cuda')", options=["--limit", "1G"])
+        self.rig.steer("park", "notebook")
+        self.assertEqual(self.run_line(notebook, "torch.cuda.mem_get_info()[1]"), str(GIB))
+        self.assertEqual(self.rig.job("notebook")["state"], "parked")
+        self.assertEqual(self.run_line(notebook, "x.sum().item()"), "9.0")
 
     @needs("torch")
     def test_whatever_comes_first_after_parking_wakes_the_job(self):

@@ -81,6 +81,7 @@ std::optional<std::string> Checkpoint::save() {
   }
   if (status == success) {
     step_ = ParkStep::parked;
+    admit_questions();
     return std::nullopt;
   }
   state == process_locked ? resume() : give_up("cuCheckpointProcessCheckpoint", status);
@@ -89,6 +90,7 @@ std::optional<std::string> Checkpoint::save() {
 
 void Checkpoint::resume() {
   if (step_ == ParkStep::running) return;
+  hold_questions();
   const GatePass pass(true);
   CheckpointArguments arguments{};
   if (step_ == ParkStep::parked) {

@@ -1,7 +1,7 @@
 // Speeds up the driver's checkpoints, which spend most of their time on the host and on one thread: in one
-// mmap(MAP_POPULATE) of small pages for the image, and in copying it 2 MiB at a time. The driver makes both
-// calls through libc. While this object lives, the driver's own references to them, and nobody else's, lead
-// to versions that use huge pages and several threads.
+// mmap(MAP_POPULATE) of small pages for the image, in copying it 2 MiB at a time, and in unmapping it. The
+// driver makes these calls through libc. While this object lives, the driver's own references to them, and
+// nobody else's, lead to versions that use huge pages and several threads.
 #pragma once
 
 #include <functional>

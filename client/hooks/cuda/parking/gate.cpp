@@ -9,6 +9,7 @@
 #include "client/hooks/core/budget_client.hpp"
 #include "client/hooks/core/connect.hpp"
 #include "client/hooks/cuda/parking/parker.hpp"
+#include "client/hooks/cuda/parking/questions.hpp"
 #include "client/hooks/preload/trampoline.hpp"
 #include "proto/system/environment.hpp"
 
@@ -32,6 +33,7 @@ struct GateEntry {
   std::atomic<void*> function;
   std::atomic<std::uint8_t> kind;
   std::atomic<ParkObstacle> obstacle;  // until a call has reported it
+  std::atomic<Question> question;
 };
 struct alignas(64) ThreadRecord {
   std::atomic<bool> is_inside;
@@ -47,6 +49,7 @@ enum class Answer : std::uint8_t { unknown, yes, no };
 constinit std::atomic<Answer> known_answer =
     GB_GATE_COUNT == 0 ? Answer::no : Answer::unknown;  // of has_gates()
 constinit std::atomic<bool> is_broken = false;
+constinit std::atomic<bool> takes_questions = false;
 // It only grows, and takes no lock, which a fork could leave held. An ended thread's record is used again.
 constinit std::atomic<ThreadRecord*> records = nullptr;
 
@@ -107,12 +110,30 @@ bool is_anybody_else_inside() {
   return false;
 }
 
+constexpr int pause_ms = 1;
+
+bool await_all_outside(Millis deadline) {
+  for (; is_anybody_else_inside(); poll(nullptr, 0, pause_ms)) {
+    if (steady_millis() >= deadline) return false;
+  }
+  return true;
+}
+
+// A question that comes on the way out or back waits for the end of that. Empty if the gate has opened.
+std::optional<Status> answer_while_parked(const GateEntry& entry, const Arguments& arguments) {
+  for (constexpr Millis interval = 20; is_gate_closed(); await_gate(interval)) {
+    const GatePass pass(true);
+    if (takes_questions) return answer(entry.question, entry.function, arguments);
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 // For a call that cannot go straight through. It deals with the cause, and sends the call to its gate again.
-extern "C" [[gnu::used]] Route gb_route_held_call(const char* entry_address, const Arguments& /*arguments*/,
-                                                  const void* /*caller*/) noexcept {
-  const auto failure = [](Status status) {
+extern "C" [[gnu::used]] Route gb_route_held_call(const char* entry_address, const Arguments& arguments,
+                                                  const void* caller) noexcept {
+  const auto result = [](Status status) {
     return Route::returning(
         reinterpret_cast<void*>(std::uintptr_t(status)));  // NOLINT(performance-no-int-to-ptr)
   };
@@ -124,11 +145,16 @@ extern "C" [[gnu::used]] Route gb_route_held_call(const char* entry_address, con
       BudgetClient::get().note_park_obstacle(obstacle);
       entry.obstacle = ParkObstacle::none;
     }
-    if (is_closed != 0 && !is_broken) wait_to_wake();
+    // A hook asks only on its way to something that needs the GPU.
+    if (entry.question != Question::none && !is_ours(caller) && has_parker()) {
+      if (const std::optional<Status> status = answer_while_parked(entry, arguments)) return result(*status);
+    } else if (is_gate_closed()) {
+      wait_to_wake();
+    }
   } catch (const std::exception&) {
-    return failure(out_of_memory);
+    return result(out_of_memory);
   }
-  return is_broken ? failure(unknown_error) : Route{code_of(entry), nullptr};
+  return is_broken ? result(unknown_error) : Route{code_of(entry), nullptr};
 }
 
 // Each gate puts its entry in r11. A call from inside another, as from a profiler's callback, goes straight
@@ -220,6 +246,7 @@ void* gate(const char* name, void* function) noexcept {
     if (taken != nullptr && taken != function) continue;
     entry.kind = submits_work(name) ? any_call | work_call : any_call;
     entry.obstacle = obstacle_of(name);
+    entry.question = question_named(name);
     return code_of(entry);
   }
   if (BudgetClient* client = BudgetClient::peek()) client->note_park_obstacle(ParkObstacle::too_many_drivers);
@@ -233,18 +260,26 @@ bool is_gate(const void* function) {
 bool close_gate(Millis deadline) {
   is_closed = 1;
   // Where a sandbox forbids the call, the pause has to do: a store waits in a buffer for far less than that.
-  constexpr int pause_ms = 1;
   if (syscall(SYS_membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED, 0) != 0 ||
       syscall(SYS_membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED, 0) != 0)
     poll(nullptr, 0, pause_ms);
-  while (is_anybody_else_inside()) {
-    if (steady_millis() >= deadline) {
-      open_gate();
-      return false;
-    }
-    poll(nullptr, 0, pause_ms);
-  }
-  return true;
+  if (await_all_outside(deadline)) return true;
+  open_gate();
+  return false;
+}
+
+void admit_questions() {
+  takes_questions = true;
+}
+
+bool is_question_stuck() {
+  constexpr Millis longest_answer = 200;
+  return takes_questions && !await_all_outside(steady_millis() + longest_answer);
+}
+
+void hold_questions() {
+  constexpr Millis longest_answer = 1000;
+  if (takes_questions.exchange(false)) (void)await_all_outside(steady_millis() + longest_answer);
 }
 
 void open_gate() {
@@ -273,10 +308,10 @@ Calls take_calls() {
   return {(kinds & any_call) != 0, (kinds & work_call) != 0, is_anybody_else_inside()};
 }
 
-GatePass::GatePass(bool is_closer) {
+GatePass::GatePass(bool even_if_closed) {
   if (!has_gates()) return;
   own_record().is_inside = true;
-  is_valid_ = is_closer || is_closed == 0;
+  is_valid_ = even_if_closed || is_closed == 0;
 }
 
 GatePass::~GatePass() {

@@ -1,6 +1,6 @@
 // The gate, which every call into the CUDA driver or NVML passes while parking is on.
 //
-// A parked process's driver calls simply block, and the driver tells nobody. So each function that the
+// A parked process's driver calls block or crash, and the driver tells nobody. So each function that the
 // program links to or looks up is replaced by a few instructions of ours, behind its hook if it has one. They
 // - hold the call while the gate is closed, which is how we learn that the program wants the GPU again;
 // - note that the thread is inside the driver, so that the gate can be closed with nobody left in there;
@@ -29,6 +29,11 @@ bool is_gate(const void* function);
 // happened by the deadline.
 [[nodiscard]] bool close_gate(Millis deadline);
 void open_gate();
+// Between these two, the closed gate answers the calls of questions.hpp, and they do not ask to wake.
+void admit_questions();
+void hold_questions();
+// Whether the driver blocks one of them, as some other version of it might. Only waking ends that.
+bool is_question_stuck();
 // From now on every call fails at once.
 void break_gate();
 bool is_gate_closed();
@@ -46,8 +51,8 @@ Calls take_calls();
 // For a thread of ours. While it has a pass, its calls are neither held nor noted, and the gate waits for it.
 class GatePass {
  public:
-  // False if the gate is closed, unless this is the thread that closes it.
-  explicit GatePass(bool is_closer = false);
+  // False if the gate is closed, unless `even_if_closed`.
+  explicit GatePass(bool even_if_closed = false);
   GatePass(const GatePass&) = delete;
   GatePass& operator=(const GatePass&) = delete;
   ~GatePass();

@@ -55,6 +55,7 @@ class Parker {
     for (Checkpoint checkpoint(*api_);; poll(nullptr, 0, look_interval_ms)) {
       try {
         if (checkpoint.step() == ParkStep::locked) carry_out({ParkStep::running}, checkpoint);
+        if (is_question_stuck()) ask_to_wake();
         if (is_abandoned()) wake_alone(checkpoint);
         take_orders(checkpoint);
       } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the daemon has gone
@@ -77,6 +78,7 @@ class Parker {
             checkpoint.step() == ParkStep::locked && steady_millis() - began > longest_lock;
         if (!channel->is_ours() || is_left_locked || is_abandoned()) return;
         publish_idle_time(checkpoint);
+        if (is_question_stuck()) ask_to_wake();
       }
       if (!channel->is_ours()) return;
       report = carry_out(channel->receive<message::Event>()->park.value_or(ParkOrder{checkpoint.step()}),
@@ -200,6 +202,10 @@ void enable_parking(const Api& api, Device ordinal, const DeviceInfo& device) {
   (void)std::atexit([] {
     if (Parker* own = parker.peek()) own->stop();
   });
+}
+
+bool has_parker() {
+  return parker.peek() != nullptr;
 }
 
 void wait_to_wake() {

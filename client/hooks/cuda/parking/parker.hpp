@@ -17,6 +17,9 @@ namespace gb::hooks::cuda {
 // process cannot be parked.
 void enable_parking(const Api& api, Device ordinal, const DeviceInfo& device);
 
+// False in a forked child, until it uses a device itself.
+bool has_parker();
+
 // For a call that has found the gate closed. Returns when it no longer is.
 void wait_to_wake();
 
