@@ -39,6 +39,7 @@ struct ParkRecord {
   Millis stays_until = 0;  // after it has woken
   std::string failure;     // of the last attempt, which is not repeated until `failed_until`
   Millis failed_until = 0;
+  Millis busy_until = 0;  // it was chosen as idle and was not, so until then it does not count as idle
 };
 
 // What a cluster job has besides. cluster_jobs.hpp explains it.

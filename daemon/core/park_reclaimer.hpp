@@ -21,7 +21,8 @@ class ParkReclaimer final : public Reclaimer {
 
  private:
   [[nodiscard]] bool is_idle(const Job& job) const {
-    return idle_time_of(job) >= policy_->settings.park_idle;
+    return idle_time_of(job) >= policy_->settings.park_idle &&
+           (!job.park_record || tree_->now() >= job.park_record->busy_until);
   }
 
   const AccountTree* tree_;

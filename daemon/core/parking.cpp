@@ -234,8 +234,11 @@ void Parking::call_off(Job& job, Episode& episode) {
   constexpr Millis rest_per_lost_time = 30;
   const Millis lost = episode.phase == Phase::chosen ? 0 : tree_->now() - episode.moving_since;
   job.parking().failure = failure;
-  job.parking().failed_until = tree_->now() + std::max(failure.empty() ? rest_after_work : rest_after_failure,
-                                                       rest_per_lost_time * lost);
+  // A job that only turned out not to be idle can still be parked for its priority, or in a deadlock.
+  const bool was_busy = failure.empty() && episode.motive == ParkMotive::idle;
+  (was_busy ? job.parking().busy_until : job.parking().failed_until) =
+      tree_->now() +
+      std::max(failure.empty() ? rest_after_work : rest_after_failure, rest_per_lost_time * lost);
   if (!failure.empty()) {
     ++counts_.failures;
     log(true, "not parked", job, "reason=" + quote(failure));

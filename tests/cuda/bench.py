@@ -18,7 +18,6 @@ from rig import BIN, Rig, workload
 
 PROBE = [BIN / "bench-cuda-probe"]
 CALLS = {
-    "An empty kernel launch": "launches 500",
     "cuMemGetInfo": "free-memory 200",
     "cuMemAlloc and cuMemFree, 4 KiB": "pairs 4096 500",
     "cuMemAlloc and cuMemFree, 64 MiB": "pairs 64M 10",
@@ -136,9 +135,9 @@ def time_parking(rig, size, rounds):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=["start", "alloc", "torch"], help="start, alloc, torch, park")
+    parser.add_argument("parts", nargs="*", default=["start", "alloc", "torch"], help="also launch, park")
     parser.add_argument("--park", metavar="MiB", type=int, help="turn parking on, and give `park` this size")
-    parser.add_argument("--launches", type=int, default=60, help="of each contestant, for alloc")
+    parser.add_argument("--launches", type=int, default=60, help="of each contestant, for launch and alloc")
     parser.add_argument("--profile", action="store_true", help="add a column for `run --profile`")
     parser.add_argument("--peer", metavar="LIBRARY", help="another preload library to compare with")
     parser.add_argument("--peer-env", metavar="NAME=VALUE", action="append", default=[])
@@ -153,6 +152,9 @@ def main():
         rig.bare(PROBE).hear()
         if "start" in options.parts:
             show("From launch to the first allocation", time_starts(starters, 15), "ms", 1e6)
+        if "launch" in options.parts:
+            (launches,) = time_requests(starters, PROBE, ["launches 500"], options.launches, 21)
+            show("An empty kernel launch", launches, "us", 1e3)
         if "alloc" in options.parts:
             timings = time_requests(starters, PROBE, list(CALLS.values()), options.launches, 11)
             for title, samples in zip(CALLS, timings, strict=True):

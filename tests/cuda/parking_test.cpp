@@ -130,6 +130,20 @@ TEST_P(ParkingOnEitherDriver, TwoJobsThatGrowIntoADeadlockBothFinish) {
   follow(second, {{"check a", 70}});
 }
 
+TEST_P(ParkingOnEitherDriver, AJobThatSeemedIdleAndWasNotIsStillParkedForADeadlock) {
+  Child second = holding("second", "60M", {"--wait-alloc"});
+  Child first = idle("first", "30M", {"--wait-alloc"});
+  ASSERT_EQ(first.ask("step a"), "ok");  // the daemon learns of this only when it tries to park it
+  second.say("alloc b 30M");
+  ASSERT_TRUE(eventually([&] {
+    return second.has_spoken() || (status().waiters_size() == 1 && job("first").state() == "running");
+  }));
+  first.say("alloc b 30M");
+  EXPECT_EQ(second.hear(), "ok");
+  second.finish();
+  EXPECT_EQ(first.hear(), "ok");
+}
+
 TEST_P(ParkingOnEitherDriver, ABusyJobThatIsParkedByHandStaysSoUntilItIsWoken) {
   Child trainer = training("trainer", "20M");
   const std::string number = id("trainer");

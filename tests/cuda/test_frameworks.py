@@ -6,6 +6,7 @@ import os
 import shutil
 import subprocess
 import sys
+import tempfile
 import unittest
 
 from rig import BIN, GIB, HERE, MIB, Rig, wait_until, workload
@@ -120,6 +121,20 @@ class Frameworks(unittest.TestCase):
     @needs("torch")
     def test_training_on_the_async_allocator_gives_the_same_losses(self):
         self.check_torch_trains(ASYNC)
+
+    @needs("torch")
+    @unittest.skipUnless(os.access("/sys/fs/cgroup/cgroup.procs", os.W_OK), "needs to make cgroups of version 2")
+    def test_a_cluster_jobs_size_includes_its_context(self):
+        cgroup = tempfile.mkdtemp(prefix="gpubudget-test-", dir="/sys/fs/cgroup")
+        self.rig.callback(os.rmdir, cgroup)
+        self.rig.command("open", cgroup, "--reserve", "4GiB")
+        enter = 'echo $$ >"$0/cgroup.procs" && eval "$1" && shift && exec "$@"'
+        program = self.rig.bare(["sh", "-c", enter, cgroup, self.rig.command("env"), *workload("torch_fill")])
+        filled = json.loads(program.hear())
+        on_card = drivers_figure(filled["pid"])
+        print(f"{self.id()}: got {filled['got'] / MIB} MiB, driver {on_card / MIB} MiB")
+        self.assertEqual(filled["total"], 4 * GIB)
+        self.assertTrue(3.75 * GIB <= on_card <= 4 * GIB, on_card)
 
     @needs("jax")
     def test_jax_preallocates_within_its_limit(self):
