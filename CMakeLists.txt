@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(gpubudget VERSION 0.1.0 LANGUAGES C CXX
+project(gpubudget VERSION 0.2.0 LANGUAGES C CXX
         DESCRIPTION "GPU memory budget tracker and allocator")
 
 option(GPUBUDGET_TESTS "Build the tests and benchmarks" ON)

@@ -1,4 +1,4 @@
-// Release 0.1's schemas, as protoc compiled them then, against today's.
+// Each release's schemas, as protoc compiled them then, against today's.
 #include <google/protobuf/descriptor.h>
 #include <google/protobuf/descriptor.pb.h>
 
@@ -11,16 +11,19 @@ namespace {
 namespace protobuf = google::protobuf;
 using Field = protobuf::FieldDescriptor;
 
-class ReleasedSchemas : public testing::Test {
+class ReleasedSchemas : public testing::TestWithParam<std::string> {
  protected:
   void SetUp() override {
     protobuf::FileDescriptorSet schemas;
-    ASSERT_TRUE(schemas.ParseFromString(read_file(GPUBUDGET_FIXTURES "/0.1/schemas.pb", mib).value_or("")));
+    ASSERT_TRUE(schemas.ParseFromString(
+        read_file(GPUBUDGET_FIXTURES "/0." + GetParam() + "/schemas.pb", mib).value_or("")));
     for (const auto& file : schemas.file()) ASSERT_NE(released.BuildFile(file), nullptr);
   }
 
   protobuf::DescriptorPool released;
 };
+INSTANTIATE_TEST_SUITE_P(Minor, ReleasedSchemas, testing::Values("1", "2"),
+                         [](const auto& each) { return each.param; });
 
 void expect_same_declarations(const protobuf::Descriptor& type) {
   SCOPED_TRACE(type.full_name());
@@ -44,7 +47,7 @@ void expect_same_declarations(const protobuf::Descriptor& type) {
 }
 
 // The names count too: they are the JSON keys.
-TEST_F(ReleasedSchemas, EveryFieldOfTheWireKeepsItsNameNumberAndType) {
+TEST_P(ReleasedSchemas, EveryFieldOfTheWireKeepsItsNameNumberAndType) {
   const protobuf::FileDescriptor* wire = released.FindFileByName("proto/wire/gpubudget.proto");
   ASSERT_NE(wire, nullptr);
   for (int i = 0; i < wire->message_type_count(); ++i) expect_same_declarations(*wire->message_type(i));
@@ -87,7 +90,7 @@ void expect_readable(const protobuf::Descriptor& written, const protobuf::Descri
 }
 
 // Names are not stored, and so may change.
-TEST_F(ReleasedSchemas, EveryFieldOfTheJournalKeepsItsNumberAndEncodingOrIsReserved) {
+TEST_P(ReleasedSchemas, EveryFieldOfTheJournalKeepsItsNumberAndEncodingOrIsReserved) {
   for (const auto& [name, now] : {std::pair{"gb.journal.Batch", journal::Batch::descriptor()},
                                   {"gb.journal.Record", journal::Record::descriptor()}}) {
     const protobuf::Descriptor* then = released.FindMessageTypeByName(name);
