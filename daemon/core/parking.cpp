@@ -80,8 +80,10 @@ void Parking::report(Session& holder, Link& link, const ParkReport& report) {
     Episode& episode = adopt(job, Phase::parked);
     withdraw_request(episode);
     enter(episode, Phase::parked);
-  } else if (report.step != ParkStep::running && found == episodes_.end()) {
-    adopt(job, Phase::restoring);
+  } else if (report.step != ParkStep::running &&
+             (found == episodes_.end() || found->second.phase == Phase::restoring)) {
+    // Its processes turn up one by one, and each may add a device on which the job needs room.
+    adopt(job, Phase::restoring).readings.clear();
   }
   holder.is_taken_at_its_word = false;
   if (before.ordered == ParkStep::running || before.step > report.step) {

@@ -126,6 +126,7 @@ void AccountTree::add_used(Party& party, DeviceIndex device, Bytes amount) const
     update_meter(*above, device);
     for (const PartyRef& group : above->groups) add_to_used(group->accounts[device], amount);
   }
+  listener_(party, device, false);  // what a user uses can change the order of the queue
 }
 
 // A user's meter counts their outermost jobs, so a guarantee that they do not use costs them nothing.

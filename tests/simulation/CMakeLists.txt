@@ -12,3 +12,11 @@ foreach(subject core ledger)
   add_test(NAME Simulation.${subject} COMMAND gpubudget-simulate ${subject} ${steps})
   set_tests_properties(Simulation.${subject} PROPERTIES TIMEOUT 300 LABELS simulation)
 endforeach()
+
+# Episodes that take millions of steps to meet. A change to what an episode draws makes them ordinary ones.
+function(add_episode subject seed name)
+  add_test(NAME Simulation.${name} COMMAND gpubudget-simulate ${subject} 1)
+  set_tests_properties(Simulation.${name} PROPERTIES ENVIRONMENT GPUBUDGET_SEED=${seed} LABELS simulation)
+endfunction()
+add_episode(core 10041154 AParkedProcessThatTurnsUpLateAfterACutJournalWaitsForRoom)
+add_episode(ledger 10071454 SpendingCreditCanPutAnotherWaiterFirst)
