@@ -53,6 +53,14 @@ install_build_packages() {
     zlib1g-dev opencl-headers libsystemd-dev libncurses-dev libdw-dev libsqlite3-dev "$@"
 }
 
+# install_packages_of_part kubernetes|slurm: what that optional part of the build needs besides.
+install_packages_of_part() {
+  case $1 in
+    kubernetes) install_packages libgrpc++-dev protobuf-compiler-grpc libcurl4-openssl-dev ;;
+    slurm) install_packages libslurm-dev ;;
+  esac
+}
+
 # build DIRECTORY [CMAKE OPTION]...
 build() {
   local directory=$1 generator=()
