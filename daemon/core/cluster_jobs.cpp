@@ -121,6 +121,7 @@ void ClusterJobs::join(const JobRef& job, const ClusterOpening& opening, Caller&
     throw Error(Cause::exhausted,
                 fmt::format("a job may have {} containers or steps at a time", max_members));
   add_members(job, opening);
+  if (opening.parkable) job->terms.parkable = true;  // Slurm's first step may not know the user's options
   jobs_->save(*job);
   if (!journal_->try_commit()) throw journal_->failure();
   caller.accept({.job = job.get()});

@@ -482,6 +482,20 @@ TEST_F(Parking, AClusterJobIsParkedOnlyIfItSaysSoAndItsOpeningParksABusyJob) {
   EXPECT_TRUE(comes_to_hold(60 * mib, 8 * mib));
 }
 
+TEST_F(Parking, AClusterJobBecomesParkableWhenALaterOpeningSaysSoAndStaysThatWay) {
+  if (Cgroup::home().empty()) GTEST_SKIP() << "needs to make cgroups";
+  start_parking();
+  const Cgroup cgroup;
+  const Words open{"open", cgroup.directory(), "--reserve", "50M", "--name", "service"};
+  must(open);
+  Child service = start(cgroup.inside(under_env({}, {program("test-cuda-guest")})));
+  hold(service, "30M");
+  EXPECT_THAT(job("service").unparkable(), HasSubstr("not parkable"));
+  must(open + Words{"--parkable"});
+  must(open);
+  EXPECT_THAT(job("service").unparkable(), Not(HasSubstr("not parkable")));
+}
+
 TEST_F(Parking, AJobIsNotParkedIntoACgroupThatHasNoRoomForIt) {
   // The hooks find the cgroup in /sys/fs/cgroup, so the job gets one of its own making there.
   if (run({"unshare", "--mount", "true"}).code != 0) GTEST_SKIP() << "needs a mount namespace";
