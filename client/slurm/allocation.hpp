@@ -1,0 +1,18 @@
+// Asks Slurm's controller what a job has on this node. It works only inside slurmstepd, which provides
+// Slurm's library.
+#pragma once
+
+#include <string>
+
+#include "client/slurm/gres_detail.hpp"
+
+namespace gb::slurm {
+
+struct Allocation {
+  std::string job_name;
+  CardShares shares;  // empty for a job that has no GPU here
+};
+
+Allocation load_allocation(std::uint32_t job);
+
+}  // namespace gb::slurm
