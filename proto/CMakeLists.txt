@@ -6,6 +6,8 @@ target_link_libraries(gb_copy PUBLIC Threads::Threads)
 
 add_library(gb_system STATIC system/handles.cpp system/host_memory.cpp system/names.cpp)
 target_link_libraries(gb_system PUBLIC gb_model)
+# An object of its own, so that a statically linked program can leave out the user database.
+set_source_files_properties(system/names.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 # Not part of gb_system, which the hooks contain: glibc 2.28 has no stat().
 add_library(gb_cgroups STATIC system/cgroups.cpp)

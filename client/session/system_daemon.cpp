@@ -2,16 +2,30 @@
 
 #include <fcntl.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include <optional>
 #include <utility>
 
 #include "client/session/preload_list.hpp"
 #include "client/session/session.hpp"
+#include "proto/model/text.hpp"
 #include "proto/system/handles.hpp"
 #include "proto/wire/address.hpp"
 
 namespace gb {
+
+bool has_job_file() {
+  return access(job_file, F_OK) == 0;
+}
+
+std::string token_in_job_file() {
+  constexpr std::size_t max_file_bytes = 4096;
+  const std::optional<std::string> text = read_file(job_file, max_file_bytes);
+  if (!text) throw_errno(std::string("cannot read ") + job_file);
+  if (trim(*text).empty()) throw Error(Cause::invalid, std::string(job_file) + " is empty");
+  return std::string(trim(*text));
+}
 
 bool is_system_socket(const std::string& path) {
   // The hooks can use neither stat nor realpath: glibc 2.28 lacks the one, and has two forms of the other.
@@ -27,6 +41,7 @@ bool is_system_socket(const std::string& path) {
 }
 
 bool must_use_system_daemon() {
+  if (has_job_file()) return true;
   const std::string list = read_file(preload_list::path, preload_list::max_bytes).value_or("");
   if (preload_list::our_entry(list).empty()) return false;
   try {

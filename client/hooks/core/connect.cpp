@@ -16,14 +16,29 @@ bool is_overruled(bool is_disabled) {
   return asks_to_leave && must_use_system_daemon();
 }
 
+// For a container that has a job file. A daemon that has lost the job would let the process be a job of its
+// own, with none of the container's limit, so that is a failure.
+std::unique_ptr<ClientSession> join_container_job() {
+  const std::string token = environment(job_variable);
+  auto session = std::make_unique<ClientSession>(system_socket, message::Role::holder,
+                                                 token.empty() ? token_in_job_file() : token);
+  if (!session->welcome().warning.empty())
+    throw Error(Cause::not_found, "this container's job has ended, or the daemon has lost it");
+  return session;
+}
+
 // Null if the process is to be left alone.
 std::unique_ptr<ClientSession> choose_session() {
   const bool is_disabled = environment(disable_variable) == "1";
-  if (is_overruled(is_disabled)) {
-    warn("every program on this machine is governed",
+  const bool is_in_container = has_job_file();
+  const bool must_stay = is_overruled(is_disabled);
+  if (must_stay) {
+    warn(is_in_container ? "every program in this container is governed"
+                         : "every program on this machine is governed",
          is_disabled ? "$GPUBUDGET_DISABLE has no effect" : "$GPUBUDGET_SOCKET has no effect");
-    return std::make_unique<ClientSession>(system_socket, message::Role::holder);
   }
+  if (is_in_container) return join_container_job();
+  if (must_stay) return std::make_unique<ClientSession>(system_socket, message::Role::holder);
   if (is_disabled) return nullptr;
   auto session = std::make_unique<ClientSession>("", message::Role::holder);
   // An exempt user still gets a limit that they ask for.
@@ -32,6 +47,10 @@ std::unique_ptr<ClientSession> choose_session() {
 }
 
 }  // namespace
+
+bool is_given_a_job() {
+  return !environment(job_variable).empty() || has_job_file();
+}
 
 bool daemon_parks() noexcept try {
   if (&gpubudget_is_own_program != nullptr) return false;
@@ -55,8 +74,7 @@ Connection connect_to_daemon() {
     // A program runs ungoverned only if there is no daemon at all and nobody asked for a limit. Whoever
     // started a job would rather see it fail, and a daemon that rejects a program must not thereby free it.
     const std::string mode = environment(no_daemon_variable);
-    const bool refuses_all =
-        cause_of(error) != Cause::no_daemon || !environment(job_variable).empty() || mode == "refuse";
+    const bool refuses_all = cause_of(error) != Cause::no_daemon || is_given_a_job() || mode == "refuse";
     if (refuses_all) {
       warn(error.what(), "this program's GPU allocations are refused");
     } else if (mode != "quiet") {

@@ -12,7 +12,11 @@ struct Connection {
   bool refuses_all = false;                // connecting failed, and that must not free the process
 };
 
-// Whether that daemon has parking on. Asking opens no session, and says nothing if there is no daemon.
+// Whether the environment or the container's job file names a job. It does not connect.
+bool is_given_a_job();
+
+// Whether the process's daemon has parking on. Asking opens no session, and says nothing if there is no
+// daemon.
 bool daemon_parks() noexcept;
 
 // Warns on standard error if a limit will not apply as it was asked for.

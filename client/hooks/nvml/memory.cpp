@@ -1,10 +1,10 @@
 // Some frameworks ask NVML, and not CUDA, for a device's size. They get the job's limit there too. But a
-// monitor, such as nvidia-smi or nvtop, is no job: outside `gpubudget run` it sees the real card, and does
-// not connect.
+// monitor, such as nvidia-smi or nvtop, is no job: outside `gpubudget run` or a pod it sees the real card,
+// and does not connect.
 #include "client/hooks/core/budget_client.hpp"
+#include "client/hooks/core/connect.hpp"
 #include "client/hooks/nvml/api.hpp"
 #include "proto/model/text.hpp"
-#include "proto/system/environment.hpp"
 
 namespace gb::hooks::nvml {
 namespace {
@@ -15,7 +15,7 @@ using gb::nvml::success;
 
 // A program that has used CUDA or OpenCL is a job of its own.
 bool is_job() {
-  return BudgetClient::peek() != nullptr || !environment(job_variable).empty();
+  return BudgetClient::peek() != nullptr || is_given_a_job();
 }
 
 const DeviceInfo* managed_device(const Api& api, Device device) {

@@ -1,0 +1,65 @@
+#include "client/kubernetes/image_check.hpp"
+
+#include <sys/stat.h>
+
+#include "client/kubernetes/names.hpp"
+#include "client/session/preload_list.hpp"
+#include "client/session/system_daemon.hpp"
+#include "proto/model/error.hpp"
+#include "proto/system/handles.hpp"
+
+namespace gb::kubernetes {
+namespace {
+
+// Anything else, such as a pipe or a device, must not even be opened.
+bool is_regular_file(const std::string& path) {
+  struct stat status{};
+  return stat(path.c_str(), &status) == 0 && S_ISREG(status.st_mode);
+}
+
+// Empty if it is in none of the folders where distributions keep glibc.
+std::string find_library(const std::string& root, const char* name) {
+  for (const char* directory : {"/lib/" GPUBUDGET_MULTIARCH, "/usr/lib/" GPUBUDGET_MULTIARCH, "/lib64",
+                                "/usr/lib64", "/usr/lib", "/lib"}) {
+    if (std::string path = path_in(root + directory, name); is_regular_file(path)) return path;
+  }
+  return "";
+}
+
+void check_glibc(const std::string& root) {
+  constexpr std::size_t max_libc_bytes = std::size_t{64} << 20U;
+  const auto unfit = [](const std::string& why) {
+    return Error(Cause::unsupported, "the image needs glibc 2.28 or later, and " + why);
+  };
+  for (const char* name : {"libc.so.6", "libpthread.so.0", "libdl.so.2"}) {
+    if (find_library(root, name).empty()) throw unfit(std::string("it has no ") + name);
+  }
+  const std::optional<std::string> libc = read_file(find_library(root, "libc.so.6"), max_libc_bytes);
+  if (!libc) throw unfit("its libc.so.6 cannot be read: " + errno_text(errno));
+  // Every release since 2.28 defines this symbol version, whose name is in the string table.
+  using std::string_view_literals::operator""sv;
+  if (libc->find("\0GLIBC_2.28\0"sv) == std::string::npos) throw unfit("its libc.so.6 is older");
+}
+
+// A volume, or a link in the image, could have put something else at these paths.
+void check_mounts(const std::string& root) {
+  const auto hidden = [](const std::string& path) {
+    return Error(Cause::invalid, "one of the container's volumes hides " + path);
+  };
+  const std::string stub = path_in(container_hooks_directory, stub_name);
+  for (const std::string& path : {stub, path_in(container_hooks_directory, hooks_name),
+                                  std::string(preload_list::path), std::string(job_file)}) {
+    if (!is_regular_file(root + path)) throw hidden(path);
+  }
+  if (read_file(root + preload_list::path, preload_list::max_bytes) != stub + "\n")
+    throw hidden(preload_list::path);
+}
+
+}  // namespace
+
+void check_loads_hooks(const std::string& root) {
+  check_glibc(root);
+  check_mounts(root);
+}
+
+}  // namespace gb::kubernetes
