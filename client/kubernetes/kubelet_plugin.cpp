@@ -29,7 +29,9 @@ ClaimId id_of(const dra::Claims::Claim& claim) {
 
 // Logs a failure, and returns the text for the kubelet, which shows it as an event of the pod.
 std::string report_failure(const char* action, const ClaimId& id, const std::exception& error) {
-  std::string text = printable(error.what());
+  std::string text;
+  for (const std::string_view line : split(error.what(), '\n'))  // a refusal has several
+    text += (text.empty() ? "" : "; ") + printable(trim(line));
   say(std::string("cannot ") + action + " the claim " + printable(id.claim_namespace + "/" + id.name) + ": " +
       text);
   return text;

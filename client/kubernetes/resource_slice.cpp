@@ -33,7 +33,24 @@ json slice_device(const DeviceInfo& device, Bytes bytes) {
           {"capacity", {{"memory", {{"value", whole}, {"requestPolicy", policy}}}}}};
 }
 
+json with_placeholders(const json& cards) {
+  constexpr int max_devices_per_claim = 32;  // in Kubernetes
+  json devices = json::array();
+  for (int number = 0; number < max_devices_per_claim && !cards.empty(); ++number) {
+    devices.push_back({{"name", "placeholder-" + std::to_string(number)},
+                       {"allowMultipleAllocations", true},
+                       {"attributes", {{"type", text_attribute("placeholder")}}},
+                       {"capacity", {{"memory", {{"value", "1Ei"}}}}}});
+  }
+  devices.insert(devices.end(), cards.begin(), cards.end());
+  return devices;
+}
+
 }  // namespace
+
+bool needs_placeholders(std::string_view version) {
+  return json::parse(version).value("gitVersion", "").starts_with("v1.34.");
+}
 
 std::string device_name(const DeviceInfo& device) {
   return "gpu-" + (device.uuid.empty() ? std::to_string(device.index) : device.uuid);
@@ -55,6 +72,7 @@ std::string slice_name(const std::string& node) {
 }
 
 std::string resource_slice(const Node& node, const std::string& devices, std::int64_t generation) {
+  const json cards = json::parse(devices);
   const json owner{{"apiVersion", "v1"}, {"kind", "Node"}, {"name", node.name}, {"uid", node.uid}};
   return json{{"apiVersion", "resource.k8s.io/v1"},
               {"kind", "ResourceSlice"},
@@ -63,7 +81,7 @@ std::string resource_slice(const Node& node, const std::string& devices, std::in
                {{"driver", driver_name},
                 {"nodeName", node.name},
                 {"pool", {{"name", node.name}, {"generation", generation}, {"resourceSliceCount", 1}}},
-                {"devices", json::parse(devices)}}}}
+                {"devices", node.needs_placeholders ? with_placeholders(cards) : cards}}}}
       .dump();
 }
 

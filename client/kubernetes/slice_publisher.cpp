@@ -32,8 +32,10 @@ std::string SlicePublisher::offered_devices() try {
 }
 
 void SlicePublisher::apply() {
-  if (node_.uid.empty())
+  if (node_.uid.empty()) {
+    node_.needs_placeholders = needs_placeholders(api_->get("/version"));
     node_.uid = nlohmann::json::parse(api_->get("/api/v1/nodes/" + node_.name)).at("metadata").at("uid");
+  }
   api_->apply("/apis/resource.k8s.io/v1/resourceslices/" + slice_name(node_.name),
               resource_slice(node_, devices_, generation_));
 }
@@ -42,11 +44,11 @@ void SlicePublisher::poll() {
   const std::uint64_t registrations = registrations_;
   if (registrations == 0) return;
   const bool is_new_kubelet = std::exchange(registrations_seen_, registrations) != registrations;
-  if (is_new_kubelet) node_.uid.clear();  // it may have made the Node anew
+  if (is_new_kubelet) node_.uid.clear();  // the Node may be new, or the cluster upgraded
   const std::string devices = offered_devices();
   const bool has_changed = std::exchange(devices_, devices) != devices;
-  if (has_changed) generation_ = new_generation();
   if (has_changed || is_new_kubelet) {
+    generation_ = new_generation();
     interval_ = first_interval;
   } else if (steady_millis() < next_apply_) {
     return;

@@ -13,7 +13,7 @@ metadata:
 spec:
   selectors:
     - cel:
-        expression: device.driver == "gpubudget"
+        expression: device.driver == "gpubudget" && device.attributes["gpubudget"].type != "placeholder"
 ---
 apiVersion: v1
 kind: ServiceAccount

@@ -35,7 +35,9 @@ def hook_seconds(lab):
 def seconds_preparing(lab):
     """What the kubelet has spent in all its calls of NodePrepareResources, by its own metrics."""
     metrics = lab.kubectl("get", "--raw", "/api/v1/nodes/node1/proxy/metrics")
-    return float(re.search(r"^dra_grpc_operations_duration_seconds_sum.*/NodePrepare.* (\S+)$", metrics, re.M)[1])
+    return float(
+        re.search(r"^dra_grpc_operations_duration_seconds_sum.*/NodePrepare.* (\S+)$", metrics, re.M)[1]
+    )
 
 
 def driver_memory(lab):
@@ -68,7 +70,7 @@ def main():
         report("Both", [a + b for a, b in zip(preparing, hooks)])
         print("The drivers' peak resident memory:", ", ".join(driver_memory(lab)))
         one = lab.get("resourceslice", "gpubudget-node1", "--show-managed-fields")
-        sizes = (len(json.dumps(part, separators=(",", ":"))) for part in (one, one["spec"]["devices"][0]))
+        sizes = (len(json.dumps(part, separators=(",", ":"))) for part in (one, one["spec"]["devices"][-1]))
         print("As JSON, a slice of two cards has {} bytes, and each card {}".format(*sizes))
 
 

@@ -142,5 +142,20 @@ TEST(KubernetesSlice, ItHasTheDevicesThatCanBeAllottedWithAttributesThatFit) {
   EXPECT_EQ(listed[1]["attributes"]["model"]["string"], std::string(63, 'x'));
 }
 
+TEST(KubernetesSlice, OnlyRelease134GetsPlaceholdersAndTheyComeFirst) {
+  const auto names_on = [](const char* release) {
+    const Node node{"node1", "u1", needs_placeholders(json{{"gitVersion", release}}.dump())};
+    const json slice = json::parse(resource_slice(node, R"([{"name": "gpu-0"}, {"name": "gpu-1"}])", 1));
+    std::vector<std::string> names;
+    for (const json& device : slice["spec"]["devices"]) names.push_back(device["name"]);
+    return names;
+  };
+  const std::vector<std::string> padded = names_on("v1.34.3-vendor");
+  ASSERT_EQ(padded.size(), 34U);
+  EXPECT_THAT(std::vector(padded.begin() + 31, padded.end()),
+              ElementsAre("placeholder-31", "gpu-0", "gpu-1"));
+  EXPECT_THAT(names_on("v1.35.0"), ElementsAre("gpu-0", "gpu-1"));
+}
+
 }  // namespace
 }  // namespace gb::kubernetes

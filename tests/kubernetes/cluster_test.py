@@ -8,7 +8,7 @@ import json
 import sys
 import unittest
 
-from lab import DEPLOY, FAKE_UUIDS, LIBRARIES, MIB, Lab, claim_template, eventually, request
+from lab import DEPLOY, FAKE_UUIDS, MIB, Lab, claim_template, eventually, request
 
 REFUSED = "error: status 2"  # CUDA_ERROR_OUT_OF_MEMORY
 # Under a claim of 100 MiB, the second allocation is one too many.
@@ -46,8 +46,12 @@ class Kubernetes(unittest.TestCase):
         self.assertEqual(modest.ask("alloc more 212M"), "ok")
         self.assertEqual(modest.log(), "")
         self.assertEqual(lab.jobs(), {("default/greedy", 0): (200, 200), ("default/modest", 0): (312, 312)})
-        metrics = lab.run(lab.state / "busybox/bin/wget", "-qO-", "http://127.0.0.1:9400/metrics", node="node1")
-        self.assertRegex(metrics, f'cluster_job_used_bytes{{.*namespace="default",pod="modest".*}} {312 * MIB}\n')
+        metrics = lab.run(
+            lab.state / "busybox/bin/wget", "-qO-", "http://127.0.0.1:9400/metrics", node="node1"
+        )
+        self.assertRegex(
+            metrics, f'cluster_job_used_bytes{{.*namespace="default",pod="modest".*}} {312 * MIB}\n'
+        )
 
         third = lab.start_pod("third", request("200Mi"))
         eventually("no room for the third", lambda: "cannot allocate all claims" in third.events())
@@ -58,9 +62,11 @@ class Kubernetes(unittest.TestCase):
         eventually("the pod in the history", lambda: "default/greedy" in lab.cli("node1", "history"))
 
     def test_a_real_opencl_driver_is_held_to_the_claim(self):
-        volumes = {LIBRARIES: LIBRARIES, "/etc/OpenCL": "/etc/OpenCL"}
+        volumes = {"/usr": "/usr", "/etc/OpenCL": "/etc/OpenCL"}
         environment = [{"name": "POCL_CACHE_DIR", "value": "/tmp"}]
-        pod = lab.start_pod("pocl", request("40Mi", "cpu"), program="/bin/test-guest", volumes=volumes, env=environment)
+        pod = lab.start_pod(
+            "pocl", request("40Mi", "cpu"), program="/bin/test-guest", volumes=volumes, env=environment
+        )
         self.assertEqual(pod.ask("buffer 30M"), "ok")
         self.assertEqual(pod.ask("total"), str(40 * MIB))
         self.assertEqual(pod.ask("buffer 20M"), "-4")
@@ -77,7 +83,13 @@ class Kubernetes(unittest.TestCase):
         pod = lab.start_pod("restricted", request("100Mi"), securityContext=restricted)
         preloading = lab.start_pod("preloading", request("100Mi"), image="localhost/preloading:test")
         self.assertEqual(pod.execute("/bin/id", "-u", text=""), "61001\n")
-        for words in ([], ["-i"], ["GPUBUDGET_DISABLE=1"], ["GPUBUDGET_SOCKET=/nowhere"], ["GPUBUDGET_JOB=another"]):
+        for words in (
+            [],
+            ["-i"],
+            ["GPUBUDGET_DISABLE=1"],
+            ["GPUBUDGET_SOCKET=/nowhere"],
+            ["GPUBUDGET_JOB=another"],
+        ):
             with self.subTest(words):
                 said = pod.execute("/bin/env", *words, "/bin/test-cuda-guest", text=TWO_ALLOCATIONS)
                 self.assertTrue(said.startswith(SECOND_IS_REFUSED), said)
@@ -94,7 +106,8 @@ class Kubernetes(unittest.TestCase):
         self.assertIn("libtest-interposer.so", maps)
 
     def test_a_claim_may_have_several_requests_and_several_containers(self):
-        requests = [request("30Mi", 0, "a"), request("69.5Mi", 0, "b"), request(None, 1, "whole")]
+        requests = [request("6Mi", 0, "a"), request("69.5Mi", 0, "b"), request(None, 1, "whole")]
+        requests[0]["exactly"]["count"] = 5  # more than the node has cards: all five are of one
         pod = lab.new_pod("several")
         manifest = pod.manifest(["several"])
         second = lab.new_pod("second")
@@ -103,12 +116,63 @@ class Kubernetes(unittest.TestCase):
         container["resources"]["claims"][0]["request"] = "a"
         manifest["spec"]["containers"].append(container)
         manifest["spec"]["volumes"].append({"name": "second", "hostPath": {"path": str(second.pipes)}})
-        lab.create(claim_template("several", requests, {"parkable": True}), manifest)
+        lab.create(claim_template("several", requests), manifest)
         self.hold(pod, "60M")
         self.hold(second, "40M")
         self.assertEqual(second.ask("alloc more 2M"), REFUSED)
         self.hold(pod, "512M", card=1)
         self.assertEqual(lab.jobs(), {("default/several", 0): (100, 100), ("default/several", 1): (512, 512)})
+
+    def test_pods_that_do_not_fit_on_one_card_get_one_each(self):
+        pods = [lab.start_pod(name, request("400Mi", "gpu")) for name in ("one", "other")]
+        for pod in pods:
+            self.assertEqual(pod.ask("primary c"), "ok")
+        self.assertEqual(sorted(device for _, device in lab.jobs()), [0, 1])
+        third = lab.start_pod("third", request("400Mi", "gpu"))
+        eventually("no room for the third", lambda: "cannot allocate all claims" in third.events())
+
+    def test_a_container_that_is_restarted_is_in_the_same_job(self):
+        pod = lab.start_pod("crashing", request("100Mi"), spec={"restartPolicy": "Always"})
+        self.hold(pod, "100M")
+        job = lab.status()["jobs"][0]["id"]
+        pod.execute("/bin/kill", "1", text="")
+        eventually("a restart", lambda: pod.status()["containerStatuses"][0]["restartCount"] > 0)
+        self.hold(pod, "100M")
+        self.assertEqual(pod.ask("alloc more 2M"), REFUSED)
+        self.assertEqual(lab.status()["holders"][0]["job"], job)
+
+    def test_admin_access_gives_the_card_and_no_job(self):
+        lab.kubectl("label", "namespace", "default", "resource.kubernetes.io/admin-access=true")
+        access = request(None)
+        access["exactly"]["adminAccess"] = True
+        monitor = lab.start_pod("monitor", access)
+        self.assertEqual(monitor.ask("primary c"), "ok")
+        self.assertEqual(monitor.ask("sizes"), "4096 4096 4096")
+        self.assertEqual(lab.status()["jobs"], [])
+
+    def test_only_a_parkable_pod_is_parked_for_a_job_of_the_node(self):
+        lab.kill_daemon("node1")
+        lab.start_daemon("node1", "--park", "1G", "--park-idle", "1s")
+        self.addCleanup(lambda: (lab.kill_daemon("node1"), lab.start_daemon("node1"), lab.await_offer()))
+        # The fake NVML learns of a process from a file that has its pid as the node knows it.
+        seen_by_nvml = {
+            "spec": {"hostPID": True},
+            "volumes": {"/gpu-use": str(lab.gpu_use)},
+            "env": [{"name": "FAKE_GPU_USE", "value": "/gpu-use"}],
+        }
+        willing = lab.start_pod("willing", request("256Mi"), parameters={"parkable": True}, **seen_by_nvml)
+        unwilling = lab.start_pod("unwilling", request("256Mi"), **seen_by_nvml)
+        for pod in (willing, unwilling):
+            self.hold(pod, "100M")
+            self.assertEqual(pod.ask("fill held"), "ok")
+        # Each claim includes its context, so the two fill the card.
+        eventually("the contexts", lambda: willing.ask("sizes") == unwilling.ask("sizes") == "256 256 140")
+
+        lab.cli("node1", "run", "--device", "0", "--reserve", "200M", "--wait=2m", "--", "true")
+        jobs = {job["name"]: job for job in lab.status()["jobs"]}
+        self.assertEqual(jobs["default/willing"]["state"], "parked")
+        self.assertEqual(jobs["default/unwilling"]["unparkable"], "it is a cluster job, and not parkable")
+        self.assertEqual(willing.ask("check held"), "ok")
 
     def test_a_pod_that_cannot_be_governed_does_not_start(self):
         no_glibc = lab.start_pod("no-glibc", request("10Mi"), image="localhost/busybox:test")
@@ -121,10 +185,15 @@ class Kubernetes(unittest.TestCase):
 
     def test_a_program_is_refused_if_the_daemon_is_away_or_has_lost_its_job(self):
         pod = lab.start_pod("orphan", request("100Mi"))
-        eventually("the pod running", lambda: pod.status()["phase"] == "Running")
+        pod.await_running()
         lab.kill_daemon("node1")
         try:
-            impatient = ["/bin/env", "GPUBUDGET_RECONNECT=0", "GPUBUDGET_NO_DAEMON=quiet", "/bin/test-cuda-guest"]
+            impatient = [
+                "/bin/env",
+                "GPUBUDGET_RECONNECT=0",
+                "GPUBUDGET_NO_DAEMON=quiet",
+                "/bin/test-cuda-guest",
+            ]
             said = pod.execute(*impatient, text="primary c\nalloc a 2M\n")
             self.assertIn(f"ok\n{REFUSED}\n", said)
             self.assertIn("this program's GPU allocations are refused", said)
@@ -164,12 +233,16 @@ class Kubernetes(unittest.TestCase):
         def stop():
             lab.kubectl("taint", "node", "node1", "outage=true:NoSchedule")
             lab.kubectl("delete", "pods", "--namespace=gpubudget", "--field-selector=spec.nodeName=node1")
-            self.assertFalse(lab.on_node("node1", "/var/lib/kubelet/plugins_registry/gpubudget.sock").exists())
+            self.assertFalse(
+                lab.on_node("node1", "/var/lib/kubelet/plugins_registry/gpubudget.sock").exists()
+            )
 
         self.check_restart("driver", stop, lambda: lab.kubectl("taint", "node", "node1", "outage-"))
 
     def test_restarting_the_kubelet_loses_nothing(self):
-        self.check_restart("kubelet", lambda: lab.kubelet("node1", "stop"), lambda: lab.kubelet("node1", "start"))
+        self.check_restart(
+            "kubelet", lambda: lab.kubelet("node1", "stop"), lambda: lab.kubelet("node1", "start")
+        )
 
     def test_a_drained_or_lost_card_is_withdrawn_and_comes_back(self):
         running = lab.start_pod("running", request("100Mi"))
@@ -215,7 +288,9 @@ if __name__ == "__main__":
         is_successful = False
         try:
             lab.install()
-            is_successful = unittest.main(argv=sys.argv[:1] + sys.argv[3:], exit=False, verbosity=2).result.wasSuccessful()
+            is_successful = unittest.main(
+                argv=sys.argv[:1] + sys.argv[3:], exit=False, verbosity=2
+            ).result.wasSuccessful()
         finally:
             if not is_successful:
                 print(lab.logs())

@@ -41,9 +41,10 @@ def output_of(*command, text=None, check=True, environment=None):
 
 
 def request(memory, card=0, name="gpu"):
-    """A claim's request for a fake card by its index, or for "cpu"."""
+    """A claim's request for a fake card by its index, or for any device of a type: "gpu" or "cpu"."""
     attributes = 'device.attributes["gpubudget"]'
-    wanted = f'{attributes}.type == "cpu"' if card == "cpu" else f'{attributes}.uuid == "{FAKE_UUIDS[card]}"'
+    name_and_value = ("type", card) if isinstance(card, str) else ("uuid", FAKE_UUIDS[card])
+    wanted = '{}.{} == "{}"'.format(attributes, *name_and_value)
     exactly = {"deviceClassName": "gpubudget", "selectors": [{"cel": {"expression": wanted}}]}
     if memory:
         exactly["capacity"] = {"requests": {"memory": memory}}
@@ -75,9 +76,11 @@ class Pod:
         self.commands = open(self.pipes / "in", "r+b", buffering=0)
         self.answers = open(self.pipes / "out", "r+b", buffering=0)
 
-    def manifest(self, templates, program="/bin/test-cuda-guest", volumes=(), **container):
+    def manifest(self, templates, program="/bin/test-cuda-guest", volumes=(), spec=(), **container):
         paths = {"/pipes": str(self.pipes)} | dict(volumes)
-        claims = [{"name": f"claim{i}", "resourceClaimTemplateName": each} for i, each in enumerate(templates)]
+        claims = [
+            {"name": f"claim{i}", "resourceClaimTemplateName": each} for i, each in enumerate(templates)
+        ]
         defaults = {
             "name": "main",
             "image": "localhost/guest:test",
@@ -85,30 +88,44 @@ class Pod:
             "command": ["/bin/sh", "-c", f"trap exit TERM; {program} </pipes/in >/pipes/out & wait"],
             "resources": {"claims": [{"name": claim["name"]} for claim in claims]},
             "volumeMounts": [
-                {"name": f"volume{i}", "mountPath": path, "readOnly": True} for i, path in enumerate(paths)
+                {"name": f"volume{i}", "mountPath": path, "readOnly": path != "/gpu-use"}
+                for i, path in enumerate(paths)
             ],
         }
-        spec = {
+        usual = {
             "restartPolicy": "Never",
             "automountServiceAccountToken": False,
             "resourceClaims": claims,
             "containers": [defaults | container],
-            "volumes": [{"name": f"volume{i}", "hostPath": {"path": path}} for i, path in enumerate(paths.values())],
+            "volumes": [
+                {"name": f"volume{i}", "hostPath": {"path": path}} for i, path in enumerate(paths.values())
+            ],
         }
-        return {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": self.name}, "spec": spec}
+        return {
+            "apiVersion": "v1",
+            "kind": "Pod",
+            "metadata": {"name": self.name},
+            "spec": usual | dict(spec),
+        }
 
     def ask(self, command):
         """Waits for the pod to start, if it has not."""
         self.commands.write(f"{command}\n".encode())
         if not select.select([self.answers], [], [], DEADLINE_SECONDS)[0]:
-            raise AssertionError(f"{self.name} did not answer:\n{self.lab.kubectl('describe', 'pod', self.name)}")
+            raise AssertionError(
+                f"{self.name} did not answer:\n{self.lab.kubectl('describe', 'pod', self.name)}"
+            )
         return self.answers.readline().decode().strip()
 
     def status(self):
         return self.lab.get("pod", self.name)["status"]
 
+    def await_running(self):
+        eventually(f"{self.name} running", lambda: self.status()["phase"] == "Running")
+
     def log(self):
-        return self.lab.kubectl("logs", self.name, check=False)
+        self.await_running()
+        return self.lab.kubectl("logs", self.name)
 
     def events(self):
         events = self.lab.get("events", "--field-selector", f"involvedObject.name={self.name}")["items"]
@@ -116,7 +133,7 @@ class Pod:
 
     def execute(self, *command, text):
         """What a command prints that `kubectl exec` starts in the pod."""
-        eventually(f"{self.name} running", lambda: self.status()["phase"] == "Running")
+        self.await_running()
         return self.lab.kubectl("exec", "--stdin", self.name, "--", *command, text=text, check=False)
 
     def delete(self):
@@ -135,11 +152,22 @@ class Lab:
         self.directory = Path(tempfile.mkdtemp(prefix="gpubudget-cluster-"))
         self.state = self.directory / "cluster"
         self.trouble = self.directory / "trouble"  # see tests/fakes/gpus.hpp
+        self.gpu_use = self.directory / "gpu-use"  # see tests/fakes/gpu_use.hpp
+        self.gpu_use.mkdir()
         self.daemons = {}
         self.pods = []
         # It brings the cluster down when this process ends, even if that is killed with all its children.
         self.janitor = subprocess.Popen(
-            ["setsid", "--fork", "sh", "-c", 'cat; "$0" down "$1" && rm -rf "$2"', CLUSTER, self.state, self.directory],
+            [
+                "setsid",
+                "--fork",
+                "sh",
+                "-c",
+                'cat; "$0" down "$1" && rm -rf "$2"',
+                CLUSTER,
+                self.state,
+                self.directory,
+            ],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
         )
@@ -188,7 +216,10 @@ class Lab:
         """As NVIDIA's container toolkit does: a pod gets the driver's libraries only by naming a card."""
         mounts = [
             {"hostPath": str(path), "containerPath": f"{LIBRARIES}/{path.name}", "options": ["bind", "ro"]}
-            for path in (self.libraries / "fakes/cuda/libcuda.so.1", self.libraries / "fakes/libnvidia-ml.so.1")
+            for path in (
+                self.libraries / "fakes/cuda/libcuda.so.1",
+                self.libraries / "fakes/libnvidia-ml.so.1",
+            )
         ]
         devices = [{"name": f"GPU-{uuid}", "containerEdits": {"mounts": mounts}} for uuid in FAKE_UUIDS]
         spec = {"cdiVersion": "0.5.0", "kind": "nvidia.com/gpu", "devices": devices}
@@ -203,7 +234,9 @@ class Lab:
 
     @staticmethod
     def environment(node):
-        inherited = {name: value for name, value in os.environ.items() if not re.match("(?i)gpubudget_|.*_proxy", name)}
+        inherited = {
+            name: value for name, value in os.environ.items() if not re.match("(?i)gpubudget_|.*_proxy", name)
+        }
         return inherited | {"NODE": node}
 
     def kubectl(self, *arguments, **options):
@@ -213,7 +246,9 @@ class Lab:
         return json.loads(self.kubectl("get", "--output=json", *arguments))
 
     def create(self, *objects):
-        self.kubectl("create", "--filename=-", text=json.dumps({"apiVersion": "v1", "kind": "List", "items": objects}))
+        self.kubectl(
+            "create", "--filename=-", text=json.dumps({"apiVersion": "v1", "kind": "List", "items": objects})
+        )
 
     def new_pod(self, name):
         self.pods.append(Pod(self, name))
@@ -224,7 +259,7 @@ class Lab:
         self.create(claim_template(name, requests, parameters), pod.manifest([name], **options))
         return pod
 
-    def start_daemon(self, node):
+    def start_daemon(self, node, *more_options):
         environment = self.environment(node) | {"POCL_CACHE_DIR": str(self.programs.parent / "pocl-cache")}
         options = ["--budget", "256M", "--device", "0"]
         if node == "node1":
@@ -235,18 +270,38 @@ class Lab:
                 "OCL_ICD_VENDORS": f"{vendors}/",
                 "LD_LIBRARY_PATH": f"{self.libraries}/fakes/cuda:{self.libraries}/fakes",
                 "FAKE_GPU_TROUBLE": str(self.trouble),
+                "FAKE_GPU_USE": str(self.gpu_use),
             }
             options = ["--budget", "512M"]
-        daemon = [self.programs / "gpubudgetd", *options, "--context-idle", "0", "--metrics", "127.0.0.1:9400"]
+        daemon = [
+            self.programs / "gpubudgetd",
+            *options,
+            *more_options,
+            "--context-idle",
+            "0",
+            "--metrics",
+            "127.0.0.1:9400",
+        ]
         with open(self.state / "log" / f"{node}-gpubudgetd", "a") as log:
             self.daemons[node] = subprocess.Popen(
-                [CLUSTER, "run", self.state, "sh", "-c", 'echo $$ >/run/gpubudgetd.pid; exec "$@"', "sh", *daemon],
+                [
+                    CLUSTER,
+                    "run",
+                    self.state,
+                    "sh",
+                    "-c",
+                    'echo $$ >/run/gpubudgetd.pid; exec "$@"',
+                    "sh",
+                    *daemon,
+                ],
                 env=environment,
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
             )
-        eventually(f"the daemon of {node}", lambda: '"devices"' in self.cli(node, "status", "--json", check=False))
+        eventually(
+            f"the daemon of {node}", lambda: '"devices"' in self.cli(node, "status", "--json", check=False)
+        )
 
     def kill_daemon(self, node):
         self.run("sh", "-c", 'kill -KILL "$(cat /run/gpubudgetd.pid)"', node=node)
@@ -272,7 +327,11 @@ class Lab:
     def offer(self):
         """The memory of each device in the ResourceSlices, by node."""
         return {
-            each["spec"]["nodeName"]: [device["capacity"]["memory"]["value"] for device in each["spec"].get("devices", [])]
+            each["spec"]["nodeName"]: [
+                device["capacity"]["memory"]["value"]
+                for device in each["spec"].get("devices") or []
+                if device["name"].startswith("gpu-")
+            ]
             for each in self.get("resourceslices")["items"]
         }
 
@@ -286,7 +345,9 @@ class Lab:
         for node in NODES:
             status = self.status(node)
             found += status["jobs"] + status["waiters"]
-            found += [each for each in status["devices"] if int(each["used_bytes"]) + int(each["reserved_bytes"])]
+            found += [
+                each for each in status["devices"] if int(each["used_bytes"]) + int(each["reserved_bytes"])
+            ]
             found += self.on_node(node, "/run/cdi").glob("gpubudget*")
             found += self.on_node(node, "/var/lib/gpubudget-kubernetes/jobs").iterdir()
         return found or self.get("resourceclaims")["items"]
