@@ -1,5 +1,6 @@
 #include "client/kubernetes/image_check.hpp"
 
+#include <fcntl.h>
 #include <sys/stat.h>
 
 #include "client/kubernetes/names.hpp"
@@ -26,19 +27,34 @@ std::string find_library(const std::string& root, const char* name) {
   return "";
 }
 
+// It reads no further than it must, and at most 64 MiB: a library's string table is usually near its start.
+bool file_contains(const std::string& path, std::string_view text) {
+  constexpr std::size_t chunk_bytes = 65536;
+  constexpr int max_chunks = 1024;
+  const Fd file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  if (!file) throw_errno("cannot read the image's " + path);
+  std::string window(text.size() + chunk_bytes, ' ');  // the end of one chunk, and then the next
+  for (int chunk = 0; chunk < max_chunks; ++chunk) {
+    const std::size_t size =
+        read_fully(file.get(), std::as_writable_bytes(std::span(window).subspan(text.size())), path);
+    if (std::string_view(window.data(), text.size() + size).find(text) != std::string_view::npos) return true;
+    if (size < chunk_bytes) break;
+    window.copy(window.data(), text.size(), chunk_bytes);
+  }
+  return false;
+}
+
 void check_glibc(const std::string& root) {
-  constexpr std::size_t max_libc_bytes = std::size_t{64} << 20U;
   const auto unfit = [](const std::string& why) {
     return Error(Cause::unsupported, "the image needs glibc 2.28 or later, and " + why);
   };
   for (const char* name : {"libc.so.6", "libpthread.so.0", "libdl.so.2"}) {
     if (find_library(root, name).empty()) throw unfit(std::string("it has no ") + name);
   }
-  const std::optional<std::string> libc = read_file(find_library(root, "libc.so.6"), max_libc_bytes);
-  if (!libc) throw unfit("its libc.so.6 cannot be read: " + errno_text(errno));
   // Every release since 2.28 defines this symbol version, whose name is in the string table.
   using std::string_view_literals::operator""sv;
-  if (libc->find("\0GLIBC_2.28\0"sv) == std::string::npos) throw unfit("its libc.so.6 is older");
+  if (!file_contains(find_library(root, "libc.so.6"), "\0GLIBC_2.28\0"sv))
+    throw unfit("its libc.so.6 is older");
 }
 
 // A volume, or a link in the image, could have put something else at these paths.

@@ -40,6 +40,11 @@ TEST_F(KubernetesImage, ThisMachinesGlibcPassesAndOneWithoutTheVersionDoesNot) {
   EXPECT_THAT(checking(), throws(Cause::unsupported, "its libc.so.6 is older"));
 }
 
+TEST_F(KubernetesImage, TheVersionIsFoundAcrossTwoReads) {
+  write("lib64/libc.so.6", std::string(65530, '\0') + "GLIBC_2.28" + '\0');
+  checking()();
+}
+
 TEST_F(KubernetesImage, TheOldestGlibcThatTheHooksSupportPasses) {
   const std::string sysroot = environment("GPUBUDGET_OLD_GLIBC");
   if (sysroot.empty()) GTEST_SKIP() << "needs glibc 2.28, which tests/run installs";
