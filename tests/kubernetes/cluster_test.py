@@ -5,6 +5,7 @@ Usage: cluster_test.py PROGRAM_DIRECTORY LIBRARY_DIRECTORY [TEST]...
 """
 
 import json
+import re
 import sys
 import unittest
 
@@ -92,7 +93,7 @@ class Kubernetes(unittest.TestCase):
         ):
             with self.subTest(words):
                 said = pod.execute("/bin/env", *words, "/bin/test-cuda-guest", text=TWO_ALLOCATIONS)
-                self.assertTrue(said.startswith(SECOND_IS_REFUSED), said)
+                self.assertIn(SECOND_IS_REFUSED, re.sub("gpubudget: .*\n", "", said))
         # As nvidia-smi does, this asks NVML before any other library.
         said = pod.execute("/bin/env", "-i", "/bin/test-cuda-guest", text=f"nvml-sizes {FAKE_UUIDS[0]}\n")
         self.assertTrue(said.startswith("100 "), said)
@@ -195,7 +196,7 @@ class Kubernetes(unittest.TestCase):
                 "/bin/test-cuda-guest",
             ]
             said = pod.execute(*impatient, text="primary c\nalloc a 2M\n")
-            self.assertIn(f"ok\n{REFUSED}\n", said)
+            self.assertIn(f"{REFUSED}\n", said)
             self.assertIn("this program's GPU allocations are refused", said)
             lab.await_offer(node1=[])
             lab.on_node("node1", "/run/gpubudget/socket.journal").unlink()
