@@ -70,7 +70,7 @@ Task<> Device::run(std::function<void(Open&)> work) {
 }
 
 Task<> Device::open() {
-  idle_timer_.cancel();
+  is_kept_open_ = true;
   if (drivers_.opencl != nullptr) co_return co_await run([](Open&) {});
   co_await worker_.run([this] {
     if (const std::optional<cuda::Device> ordinal = cuda::find_device(info.uuid))
@@ -95,11 +95,13 @@ void Device::stop() {
 void Device::close_when_idle() {
   constexpr Millis year = Millis{365} * 24 * 3600 * 1000;
   idle_timer_.cancel();
+  is_kept_open_ = false;
   const Millis idle_time = takes_buffers() ? idle_time_ : 0;
   if (stopped_ || held_ != 0 || idle_time > year) return;
   idle_timer_.expires_after(std::chrono::milliseconds(idle_time));
   idle_timer_.async_wait([this](const boost::system::error_code& cancelled) {
-    if (cancelled || held_ != 0) return;
+    // A timer that has already expired cannot be cancelled.
+    if (cancelled || held_ != 0 || is_kept_open_) return;
     worker_.post([this] {
       open_ = false;
       context_.reset();

@@ -87,6 +87,7 @@ class Device final : public DeviceMemory {
   DeviceDrivers drivers_;
   std::optional<cuda::Device> cuda_device_;
   bool stopped_ = false;
+  bool is_kept_open_ = false;
   bool is_shareable_ = true;
   std::atomic<bool> open_ = false;
   std::atomic<bool> lost_ = false;
