@@ -11,7 +11,6 @@
 #include "client/hooks/cuda/parking/parker.hpp"
 #include "client/hooks/cuda/parking/questions.hpp"
 #include "client/hooks/preload/trampoline.hpp"
-#include "proto/system/environment.hpp"
 
 #if defined(__x86_64__)
 #define GB_GATE_COUNT 2048  // the driver has some 650 functions
@@ -233,8 +232,7 @@ bool needs_gate(const char* name) noexcept {
       starts_with_any(name, {"cuDriverGetVersion", "cuGetError", "nvmlErrorString"}))
     return false;
   // A checkpoint suspends NVML too. But a program that uses only that is a monitor, and has nothing to park.
-  if (starts_with(name, "nvml") && known_answer != Answer::yes && secure_getenv(job_variable) == nullptr)
-    return false;
+  if (starts_with(name, "nvml") && known_answer != Answer::yes && !is_given_a_job()) return false;
   return has_gates();
 }
 
