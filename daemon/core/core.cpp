@@ -40,7 +40,8 @@ Core::Core(Host& machine, DeviceTable managed, Policy first_policy)
 
 Millis Core::run(Millis now) {
   Millis next = admission.run(now);
-  while (residency.resume_blocked() || parking.run()) next = admission.run(now);
+  const auto finds_new_stalls = [this] { return ledger.set_stalls(parking.stalls()); };
+  while (residency.resume_blocked() || parking.run() || finds_new_stalls()) next = admission.run(now);
   journal.flush();
   return std::min(next, availability.run(now));
 }
@@ -106,6 +107,7 @@ void Core::stop() {
   cluster_jobs.clear();
   sessions.end_all();
   parking.clear();
+  ledger.set_stalls({});
   store.clear();
 }
 

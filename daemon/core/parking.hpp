@@ -64,6 +64,7 @@ class Parking {
   [[nodiscard]] std::string why_not(const Job& job) const;
   // For a job that is parked or waking: what it waits for, if anything.
   [[nodiscard]] std::string why_not_awake(const Job& job) const;
+  [[nodiscard]] std::vector<Stall> stalls() const;
   [[nodiscard]] static Bytes parked_bytes(const Job& job, DeviceIndex device);
   [[nodiscard]] Bytes parked_bytes(DeviceIndex device) const;
   // What `park` leaves of the host's memory.

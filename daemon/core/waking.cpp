@@ -281,6 +281,20 @@ std::optional<DeviceIndex> Parking::device_without_room(const Job& job) const {
   return std::nullopt;
 }
 
+std::vector<Stall> Parking::stalls() const {
+  std::vector<Stall> stalls;
+  for (const auto& [id, episode] : episodes_) {
+    const JobRef job = episode.phase == Phase::restoring ? jobs_->find(id) : nullptr;
+    if (!job || is_being_restored(*job) || episode.readings.empty() || !has_readings(episode)) continue;
+    const std::optional<DeviceIndex> full = device_without_room(*job);
+    if (!full) continue;
+    Stall stall{.device = *full, .context_bytes = bytes_on(*full, job->park_record->contexts)};
+    for (const Session* holder : job->holders) stall.processes.push_back(holder->process->party);
+    stalls.push_back(std::move(stall));
+  }
+  return stalls;
+}
+
 void Parking::finish(Job& job, Episode& episode) {
   constexpr Millis longest_stay = 600'000;  // a job that was stopped on the way has not earned more
   const Millis took = tree_->now() - episode.moving_since;

@@ -73,4 +73,10 @@ bool Forecast::fits(const Demand& demand) const {
   return demand.is_met([&](const Placement& placement) { return !obstacle(demand, placement); });
 }
 
+bool Forecast::has_memory_for(DeviceIndex device, Bytes bytes) const {
+  const Capacity& real = tree_->capacity(device);
+  const Account all = account_of(tree_->machine(), device);
+  return real.permanent + all.overhead + all.charged + bytes <= real.usable;
+}
+
 }  // namespace gb

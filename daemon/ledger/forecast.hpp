@@ -27,6 +27,8 @@ class Forecast {
 
   [[nodiscard]] std::optional<Obstacle> obstacle(const Demand& demand, const Placement& placement) const;
   [[nodiscard]] bool fits(const Demand& demand) const;
+  // Whether the device's memory holds all that is charged, and this much more, whatever the limits are.
+  [[nodiscard]] bool has_memory_for(DeviceIndex device, Bytes bytes) const;
 
  private:
   [[nodiscard]] Account account_of(const Party& party, DeviceIndex device) const;

@@ -9,7 +9,7 @@ namespace gb {
 Ledger::Ledger(std::span<const DeviceInfo> devices, std::function<void()> wake)
     : wake_(std::move(wake)), tree_(devices, [this](Party& party, DeviceIndex device, bool has_more_room) {
         ++version_;
-        if (queues_.waiters().empty()) return;
+        if (queues_.waiters().empty() && holders_.stalls().empty()) return;
         if (has_more_room) queues_.note_room(party, device);
         holders_.follow(party, device);
         note_work();

@@ -73,6 +73,8 @@ class Ledger {
   // Those whom nobody is before, in some queue or on some device.
   [[nodiscard]] std::set<Ticket> heads() const;
   void withdraw(Ticket ticket);
+  // All that are stalled now. They count as waiting when a deadlock is looked for. False if that is no news.
+  bool set_stalls(std::vector<Stall> stalls);
   // Grants what now fits, in order, and breaks deadlocks.
   std::vector<Decision> serve_waiters();
   [[nodiscard]] bool has_work() const { return has_work_; }

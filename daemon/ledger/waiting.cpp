@@ -91,6 +91,13 @@ void Ledger::withdraw(Ticket ticket) {
   note_work();
 }
 
+bool Ledger::set_stalls(std::vector<Stall> stalls) {
+  if (stalls == holders_.stalls()) return false;
+  holders_.set_stalls(std::move(stalls));
+  note_work();
+  return true;
+}
+
 void Ledger::review() {
   review_due_ = true;
   note_work();
@@ -161,7 +168,7 @@ bool Ledger::serve_in_order(std::vector<Decision>& decisions) {
 }
 
 void Ledger::review_all(std::vector<Decision>& decisions) {
-  holders_ = WaitingHolders(tree_, queues_);
+  holders_.set_stalls(std::exchange(holders_, WaitingHolders(tree_, queues_)).stalls());
   for (const Ticket ticket : queues_.order_of_service()) {
     const Turn turn = turn_of(*queues_.waiters().at(ticket).demand.party, ticket);
     holds_.let_go(ticket);
@@ -242,7 +249,13 @@ bool Ledger::break_deadlock(std::vector<Decision>& decisions) {
     forecast.thaw(*demand.party);
     return true;
   };
-  while (std::erase_if(left, finishes) != 0) {
+  std::vector<Stall> stalls = holders_.stalls();
+  const auto wakes = [&](const Stall& stall) {
+    if (!forecast.has_memory_for(stall.device, stall.context_bytes)) return false;
+    for (const PartyRef& process : stall.processes) forecast.thaw(*process);
+    return true;
+  };
+  while (std::erase_if(left, finishes) + std::erase_if(stalls, wakes) != 0) {
   }
   holders_.may_be_deadlocked = !left.empty();
   if (left.empty()) return false;

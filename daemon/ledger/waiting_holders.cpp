@@ -54,12 +54,26 @@ void WaitingHolders::mark_holding(WaitingJob& job) {
 
 void WaitingHolders::follow(Party& party, DeviceIndex device) {
   const auto job = party.scope <= Scope::job ? jobs_.find(&outermost_job(party)) : jobs_.end();
-  if (job == jobs_.end()) return;
+  if (job == jobs_.end()) {
+    if (frozen_.follow(party, device)) may_be_deadlocked = true;  // it is stalled
+    return;
+  }
   const Account& account = party.accounts[device];
   if (account.weight() != 0 || account.overhead != 0) mark_holding(job->second);
   if (!frozen_.follow(party, device)) return;
   may_be_deadlocked = true;
   for (const auto& [asker, tickets] : job->second.askers) reindex(*tickets.begin());
+}
+
+void WaitingHolders::set_stalls(std::vector<Stall> stalls) {
+  for (const Stall& stall : stalls_) {
+    for (const PartyRef& process : stall.processes) frozen_.thaw(*process);
+  }
+  stalls_ = std::move(stalls);
+  for (const Stall& stall : stalls_) {
+    for (const PartyRef& process : stall.processes) frozen_.freeze(*process);
+  }
+  may_be_deadlocked = true;
 }
 
 void WaitingHolders::enter(Ticket ticket) {

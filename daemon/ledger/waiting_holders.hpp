@@ -16,6 +16,17 @@
 
 namespace gb {
 
+// A job that is charged for its return from parking, but finds the device's memory taken. That happens when
+// the books are over the memory: after a cut journal, a lowered budget, or a waking that nobody granted. The
+// job is in no queue, yet it gives nothing back until others have.
+struct Stall {
+  std::vector<PartyRef> processes;
+  DeviceIndex device = 0;
+  Bytes context_bytes = 0;
+
+  bool operator==(const Stall&) const = default;
+};
+
 class WaitingHolders {
  public:
   WaitingHolders(const AccountTree& tree, const Queues& queues)
@@ -28,11 +39,13 @@ class WaitingHolders {
   void reindex(Ticket ticket);
   // After an account changed.
   void follow(Party& party, DeviceIndex device);
+  void set_stalls(std::vector<Stall> stalls);
 
   // In order. It leaves out only waiters that `room_for(party, device)` proves not to fit.
   [[nodiscard]] std::vector<Ticket> that_may_fit(
       const std::function<Bytes(const Party&, DeviceIndex)>& room_for) const;
   [[nodiscard]] std::vector<Ticket> all() const;
+  [[nodiscard]] const std::vector<Stall>& stalls() const { return stalls_; }
   [[nodiscard]] const Forecast& frozen() const { return frozen_; }
 
   // Set whenever the shortcut above does not apply. Whoever has made the full search clears it.
@@ -54,6 +67,7 @@ class WaitingHolders {
   const AccountTree* tree_;
   const Queues* queues_;
   Forecast frozen_;
+  std::vector<Stall> stalls_;
   std::map<const Party*, WaitingJob> jobs_;  // by outermost job
   std::map<Bucket, std::set<std::pair<Bytes, Ticket>>> by_size_;
   std::map<Ticket, std::vector<std::pair<Bucket, Bytes>>> indexed_;

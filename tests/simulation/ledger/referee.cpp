@@ -63,7 +63,6 @@ void Referee::place_waiters() {
   for (Waiting& waiter : waiters_) {
     waiter.may_be_at = waiter.must_be_at = {};
     Set in_its_way = 0;
-    PerDevice<Set> meets{};
     for (const Placement& option : waiter.placements) {
       const auto [pressed, passed, growth] = model_->strain(waiter, option);
       const Set obstacles =
@@ -71,10 +70,10 @@ void Referee::place_waiters() {
       waiter.may_be_at[option.device] = passed;
       if (std::has_single_bit(obstacles)) waiter.must_be_at[option.device] = passed;
       in_its_way |= obstacles;
-      meets[option.device] = pressed | model_->lineage(waiter.asker);
+      waiter.has_met[option.device] |= pressed | model_->lineage(waiter.asker);
     }
     for (const Placement& option : waiter.placements) {
-      waiter.may_be_at[option.device] |= meets[option.device] & quotas_up_to(in_its_way);
+      waiter.may_be_at[option.device] |= waiter.has_met[option.device] & quotas_up_to(in_its_way);
       if (waiter.on_each) {
         waiter.may_be_at[option.device] |= in_its_way & bit(machine);
         waiter.must_be_at[option.device] = in_its_way == bit(machine) ? in_its_way : 0;

@@ -12,7 +12,8 @@ namespace gb::sim::ledger_only {
 class Referee {
  public:
   struct Waiting : Request {
-    Ticket ticket = 0;  // the ledger's name for it
+    Ticket ticket = 0;         // the ledger's name for it
+    PerDevice<Set> has_met{};  // the limits that it has pressed on at any time
     PerDevice<Set> may_be_at{};
     PerDevice<Set> must_be_at{};
   };
