@@ -188,6 +188,14 @@ bool Parking::save(Job& job, Episode& episode) {
   return true;
 }
 
+std::vector<Charge> Parking::put_reservation_away(Job& job) {
+  std::vector<Charge> freed = std::exchange(job.reservation.charges, {});
+  for (const Charge& reservation : freed)
+    job.parking().reservation[reservation.device()] = reservation.bytes();
+  std::ranges::move(std::exchange(job.reservation.contexts, {}), std::back_inserter(freed));
+  return freed;
+}
+
 bool Parking::confirm(Job& job, Episode& episode) {
   if (!has_readings(episode)) return false;
   for (const Session* holder : job.holders) {
@@ -198,10 +206,7 @@ bool Parking::confirm(Job& job, Episode& episode) {
     }
   }
 
-  std::vector<Charge> freed = std::exchange(job.reservation.charges, {});
-  for (const Charge& reservation : freed)
-    job.parking().reservation[reservation.device()] = reservation.bytes();
-  std::ranges::move(std::exchange(job.reservation.contexts, {}), std::back_inserter(freed));
+  std::vector<Charge> freed = put_reservation_away(job);
   for (const Session* holder : job.holders) {
     if (holder->parker.step == ParkStep::parked)
       std::ranges::move(holder->credit->park(), std::back_inserter(freed));

@@ -101,6 +101,7 @@ class Parking {
   bool advance(JobId id);
   void lock(Job& job, Episode& episode);
   bool save(Job& job, Episode& episode);
+  static std::vector<Charge> put_reservation_away(Job& job);
   bool confirm(Job& job, Episode& episode);
   void call_off(Job& job, Episode& episode);
   void enter(Episode& episode, Phase phase, Millis time_allowed = forever) const;

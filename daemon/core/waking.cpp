@@ -112,6 +112,8 @@ bool Parking::ask_to_return(Job& job, Episode& episode) {
     return true;
   }
   if (episode.request) return false;
+  // After a cut journal it may still have its reservation, which would count against its own return.
+  if (!put_reservation_away(job).empty()) jobs_->save(job);
   const auto is_parked = [](const Session* holder) { return holder->credit->is_parked(); };
   const auto parked = std::ranges::find_if(job.holders, is_parked);
   if (parked == job.holders.end()) {
