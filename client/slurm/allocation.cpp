@@ -19,9 +19,13 @@ std::string text_of(const char* text) {
   return text != nullptr ? text : "";
 }
 
+// This is slurmstepd's own variable, and not the job's of the same name.
+std::string this_node() {
+  return environment("SLURMD_NODENAME");
+}
+
 std::size_t place_of_this_node(const std::string& nodes) {
-  // This is slurmstepd's own variable, and not the job's of the same name.
-  const std::string node = environment("SLURMD_NODENAME");
+  const std::string node = this_node();
   auto* const list = slurm_hostlist_create(nodes.c_str());
   const int place = list != nullptr ? slurm_hostlist_find(list, node.c_str()) : -1;
   if (list != nullptr) slurm_hostlist_destroy(list);
@@ -50,6 +54,14 @@ Allocation load_allocation(std::uint32_t job) {
   if (place < record->gres_detail_cnt)
     allocation.shares = parse_gres_detail(text_of(record->gres_detail_str[place]));
   return allocation;
+}
+
+std::size_t load_gpu_count() {
+  node_info_msg_t* answer = nullptr;
+  if (slurm_load_node_single(&answer, this_node().data(), SHOW_ALL) != SLURM_SUCCESS)
+    throw Error(Cause::failed, "cannot ask slurmctld about this node: " + text_of(slurm_strerror(errno)));
+  const std::unique_ptr<node_info_msg_t, void (*)(node_info_msg_t*)> owner(answer, slurm_free_node_info_msg);
+  return answer->record_count != 0 ? count_gpus(text_of(answer->node_array->gres)) : 0;
 }
 
 }  // namespace gb::slurm

@@ -14,5 +14,7 @@ struct Allocation {
 };
 
 Allocation load_allocation(std::uint32_t job);
+// How many cards Slurm takes this node to have.
+std::size_t load_gpu_count();
 
 }  // namespace gb::slurm

@@ -11,6 +11,8 @@
 namespace gb::slurm {
 namespace {
 
+constexpr const char* remedy = "; an admin should compare gres.conf with what gpubudget-gres prints";
+
 std::string nvidia_file(const std::string& pci_address, const std::string& root) {
   constexpr std::string_view key = "Device Minor:";
   const std::string text =
@@ -100,8 +102,14 @@ std::string gres_conf(const std::string& node, std::span<const Card> cards) {
          ",shard:" + shard_count(total) + "\n" + gpus + shards;
 }
 
+void check_card_count(std::size_t in_slurm, std::span<const Card> cards) {
+  if (in_slurm == cards.size()) return;
+  throw Error(Cause::not_found, "Slurm has " + std::to_string(in_slurm) +
+                                    " cards on this node, and the daemon manages " +
+                                    std::to_string(cards.size()) + remedy);
+}
+
 std::vector<Allotment> allotments_for(const CardShares& shares, std::span<const Card> cards) {
-  const std::string remedy = "; an admin should compare gres.conf with what gpubudget-gres prints";
   std::vector<Allotment> allotments;
   for (const auto& [index, share] : shares) {
     if (index >= cards.size()) {

@@ -24,6 +24,9 @@ std::vector<Card> slurm_cards(std::span<const DeviceInfo> devices,
 // The lines of gres.conf for a node with these cards, after a comment with what slurm.conf needs.
 std::string gres_conf(const std::string& node, std::span<const Card> cards);
 
+// Slurm names a card by its place in the list, so with one missing the numbers would mean other cards.
+void check_card_count(std::size_t in_slurm, std::span<const Card> cards);
+
 // Each share is both floor and ceiling.
 std::vector<Allotment> allotments_for(const CardShares& shares, std::span<const Card> cards);
 

@@ -99,4 +99,14 @@ CardShares parse_gres_detail(std::string_view text) {
   return shares;
 }
 
+std::size_t count_gpus(std::string_view node_gres) {
+  std::size_t count = 0;
+  for (const std::string_view entry : split_entries(node_gres)) {
+    const std::string_view head = entry.substr(0, entry.find('('));
+    if (head.substr(0, head.find(':')) != "gpu") continue;
+    count += parse_number<std::size_t>(head.substr(head.rfind(':') + 1)).value_or(1);
+  }
+  return count;
+}
+
 }  // namespace gb::slurm

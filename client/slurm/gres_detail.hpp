@@ -22,4 +22,7 @@ using CardShares = std::map<std::size_t, Bytes>;
 // Resources other than `gpu` and `shard` are left out. Throws Cause::invalid.
 CardShares parse_gres_detail(std::string_view text);
 
+// From the node's own list, such as "gpu:a100:2(S:0),gpu:t4:1,shard:1024M".
+std::size_t count_gpus(std::string_view node_gres);
+
 }  // namespace gb::slurm

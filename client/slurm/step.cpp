@@ -49,6 +49,7 @@ std::optional<Membership> join_cluster_job(const Step& step) {
 
   std::vector<Card> cards = slurm_cards(daemon->devices(), daemon->offer());
   if (!token) {
+    check_card_count(load_gpu_count(), cards);
     request.allotments = allotments_for(allocation.shares, cards);
     request.name = "slurm-" + id + " " + allocation.job_name;
     request.owner = step.uid;

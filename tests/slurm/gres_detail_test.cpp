@@ -36,6 +36,13 @@ TEST(GresDetail, OtherResourcesAndEmptySharesGiveNothing) {
   EXPECT_EQ(parse_gres_detail("nic:2(IDX:0,1),shard:8(IDX:0),scratch(CNT:9)"), (CardShares{{0, 8}}));
 }
 
+TEST(GresDetail, ANodesGpusAreCountedOverAllTheirTypes) {
+  EXPECT_EQ(count_gpus("gpu:2,shard:1024M"), 2U);
+  EXPECT_EQ(count_gpus("gpu:a100:2(S:0,1),gpu:t4:3(S:0-1),gpudirect:4"), 5U);
+  EXPECT_EQ(count_gpus("gpu,gpu:t4"), 2U);
+  EXPECT_EQ(count_gpus(""), 0U);
+}
+
 TEST(GresDetail, TextThatCannotBeReadIsAnErrorAndNeverAGuess) {
   for (const auto& [text, cause] :
        std::map<std::string, std::string>{{"gpu(CNT:2)", "needs a File"},

@@ -93,8 +93,8 @@ class Cluster(unittest.TestCase):
         os.kill(int((CLUSTER / "node1/daemon").read_text()), signal.SIGKILL)
         wait_until(lambda: attempt("on", "node1", "gpubudget", "status").returncode != 0, "the daemon has gone")
 
-    def start_daemon(self):
-        run("on", "node1", Path(__file__).with_name("cluster"), "--start-daemon")
+    def start_daemon(self, *options):
+        run("on", "node1", Path(__file__).with_name("cluster"), "--start-daemon", *options)
 
     def test_two_jobs_share_a_card_a_greedy_one_is_refused_and_a_third_waits(self):
         for node in NODES:
@@ -260,6 +260,13 @@ class Cluster(unittest.TestCase):
         job = self.sbatch("node1", "echo ran", "--gres=shard:100M")
         self.assertRegex(self.output_of(job, "FAILED"), "the task was not started: .*/run/gpubudget/socket")
         self.assertEqual(self.output_of(self.sbatch("node1", "echo ran"), "COMPLETED"), "ran\n")
+
+    def test_a_job_fails_if_the_daemon_lacks_one_of_slurms_cards(self):
+        self.kill_daemon()
+        self.start_daemon("--device", "0")
+        self.addCleanup(self.start_daemon)
+        self.addCleanup(self.kill_daemon)
+        self.assert_does_not_start("Slurm has 2 cards on this node, and the daemon manages 1", "--gres=shard:100M")
 
     def test_a_job_keeps_its_limit_through_a_crash_of_the_daemon(self):
         program = self.guest("node1", "--gres=shard:100M")
