@@ -77,8 +77,10 @@ bool ParkReclaimer::break_deadlock(const Request& waiter) {
   // Parking cannot help a job that would not fit even on its own.
   Forecast alone(*tree_);
   for (const Session* holder : job.holders) alone.freeze(*holder->process->party);
+  const auto fitting = std::ranges::find_if(
+      waiter.demand.placements, [&](const Placement& each) { return !alone.obstacle(waiter.demand, each); });
   if (!alone.fits(waiter.demand)) return false;
-  parking_->park_for_deadlock(waiter);
+  parking_->park_for_deadlock(waiter, *fitting);
   return true;
 }
 

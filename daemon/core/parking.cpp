@@ -42,9 +42,11 @@ void Parking::park(Job& job, ParkMotive motive, Reclaimer::Evicted done) {
   host_->wake();
 }
 
-void Parking::park_for_deadlock(const Request& waiter) {
+void Parking::park_for_deadlock(const Request& waiter, const Placement& fitting) {
   park(*waiter.job, ParkMotive::deadlock);
-  episodes_.at(waiter.job->id).deadlocked = waiter.id;
+  Episode& episode = episodes_.at(waiter.job->id);
+  episode.deadlocked = waiter.id;
+  episode.awaited = fitting;
 }
 
 void Parking::park_by_hand(Job& job, const std::string& user) {

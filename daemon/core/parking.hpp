@@ -39,7 +39,7 @@ class Parking {
 
   // These only take note, and run() acts.
   void park(Job& job, ParkMotive motive, Reclaimer::Evicted done = nullptr);
-  void park_for_deadlock(const Request& waiter);
+  void park_for_deadlock(const Request& waiter, const Placement& fitting);
   // Throws if it cannot be parked.
   void park_by_hand(Job& job, const std::string& user);
   // False if that is no news.
@@ -94,6 +94,7 @@ class Parking {
     std::map<DeviceIndex, std::uint64_t> readings;  // the first on each device that is fresh enough
     std::shared_ptr<Return> request;
     RequestId deadlocked = 0;    // the request for which it was parked
+    Placement awaited;           // where that request would fit beside the job's own memory
     std::vector<Charge> growth;  // granted with its return, for that request
   };
 

@@ -169,7 +169,7 @@ Demand Parking::demand_to_return(Job& job, const Episode& episode) const {
   Placement growth;
   if (const auto waiter = admission_->requests().find(episode.deadlocked);
       waiter != admission_->requests().end()) {
-    growth = waiter->second.demand.placements.front();
+    growth = episode.awaited;
     growth.size = waiter->second.demand.cost(growth, tree_->capacity(growth.device));
     sizes.try_emplace(growth.device, 0);
   }
