@@ -10,6 +10,8 @@
 namespace gb {
 namespace {
 
+constexpr std::string_view cluster_token_suffix = "-cluster";
+
 void write_cluster_record(const ClusterRecord& cluster, journal::Job::Cluster& out) {
   out.set_key(cluster.key);
   out.set_lifetime(cluster.lifetime);
@@ -64,6 +66,10 @@ JobRef Jobs::open_placeholder(const Credentials& opener, JobRef parent, JobTerms
   std::from_chars(token.data(), token.data() + token.size(), id);
   // A token is the client's word, and must not be able to use the ids up.
   constexpr JobId max_step = 1'000'000;
+  if (token.ends_with(cluster_token_suffix)) {
+    terms.limit = Size();
+    terms.name = "(lost cluster job)";
+  }
   JobRef job = open(opener, std::move(parent), std::move(terms), id < next_id_ + max_step ? id : 0);
   job->is_placeholder = true;
   start(*job);
@@ -159,7 +165,10 @@ void Jobs::start(Job& job) const {
 }
 
 void Jobs::set_token(const JobRef& job, JobToken token) {
-  if (token.empty()) token = fmt::format("{}-{:016x}{:016x}", job->id, host_->random(), host_->random());
+  if (token.empty()) {
+    token = fmt::format("{}-{:016x}{:016x}{}", job->id, host_->random(), host_->random(),
+                        job->cluster ? cluster_token_suffix : "");
+  }
   job->token = std::move(token);
   by_key_[job->token] = job;
   save(*job);

@@ -114,6 +114,7 @@ class Jobs {
   // Likewise. It is charged to the cluster's user, whoever owns it, and ClusterJobs sets its limits.
   JobRef open_for_cluster(std::uint32_t owner, JobTerms terms);
   // Stands in for the job that had this token under an earlier daemon, whose record of it is lost.
+  // Nobody can say what a cluster job was allotted, so its stand-in is granted nothing more.
   JobRef open_placeholder(const Credentials& opener, JobRef parent, JobTerms terms, const JobToken& token);
   // With all that does not depend on devices' indexes. Null if the record makes no sense.
   JobRef restore(const journal::Job& record, JobRef parent);

@@ -100,8 +100,7 @@ spec:
       nodeSelector:
         kubernetes.io/os: linux
       tolerations:
-        - key: nvidia.com/gpu
-          operator: Exists
+        - operator: Exists  # it must outlast the pods that a taint evicts, or they cannot finish ending
       containers:
         - name: driver
           image: localhost/gpubudget-dra-driver:latest

@@ -146,6 +146,26 @@ TEST_F(ClusterJobs, AJobSurvivesACrashOfTheDaemonUnlessItsCgroupWentMeanwhile) {
   EXPECT_TRUE(comes_to_hold(0, 20 * mib));
 }
 
+TEST_F(ClusterJobs, IfTheJournalIsLostItsProgramsKeepWhatTheyHoldAndGetNoMore) {
+  start_daemon();
+  const auto job =
+      ClusterClient(socket()).open({.key = "claim", .allotments = {{device().index(), 40 * mib, 40 * mib}}});
+  const Words member{"env", "GPUBUDGET_JOB=" + job.token, program("test-holder")};
+  Child earlier = start(member);
+  ASSERT_EQ(earlier.ask("declare 30M"), "ok");
+
+  stop_daemon(SIGKILL);
+  std::filesystem::remove(path("socket.journal"));
+  start_daemon();
+  EXPECT_THAT(earlier.ask("declare 20M"), StartsWith("refused"));
+  EXPECT_EQ(job_named("(lost cluster job)").used_bytes(), 30 * mib);
+  Child later = start(member);
+  EXPECT_THAT(later.ask("declare 2M"), StartsWith("refused"));
+  earlier.finish();
+  later.finish();
+  EXPECT_TRUE(becomes_empty());
+}
+
 TEST_F(ClusterJobs, AJobGoesBeforeEveryWaiterAndJobsOfRunShareWhatIsLeft) {
   start_daemon();
   const Cgroup small;

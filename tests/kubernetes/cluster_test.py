@@ -187,6 +187,8 @@ class Kubernetes(unittest.TestCase):
     def test_a_program_is_refused_if_the_daemon_is_away_or_has_lost_its_job(self):
         pod = lab.start_pod("orphan", request("100Mi"))
         pod.await_running()
+        holder = lab.start_pod("holding-orphan", request("100Mi"))
+        self.hold(holder, "50M")
         lab.kill_daemon("node1")
         try:
             impatient = [
@@ -205,6 +207,8 @@ class Kubernetes(unittest.TestCase):
         self.assertEqual(pod.ask("primary c"), "ok")
         self.assertEqual(pod.ask("alloc a 2M"), REFUSED)
         self.assert_logs(pod, "this container's job has ended, or the daemon has lost it")
+        self.assertEqual(holder.ask("alloc more 200M"), REFUSED)
+        self.assertIn(f"{REFUSED}\n", holder.execute("/bin/test-cuda-guest", text="primary c\nalloc a 200M\n"))
         lab.await_offer()
 
     def check_restart(self, name, stop, start):
@@ -231,14 +235,17 @@ class Kubernetes(unittest.TestCase):
         self.check_restart("daemon", lambda: lab.kill_daemon("node1"), lambda: lab.start_daemon("node1"))
 
     def test_restarting_the_driver_loses_nothing(self):
-        def stop():
-            lab.kubectl("taint", "node", "node1", "outage=true:NoSchedule")
-            lab.kubectl("delete", "pods", "--namespace=gpubudget", "--field-selector=spec.nodeName=node1")
-            self.assertFalse(
-                lab.on_node("node1", "/var/lib/kubelet/plugins_registry/gpubudget.sock").exists()
-            )
+        def confine_to(node):
+            patch = {"spec": {"template": {"spec": {"nodeSelector": {"kubernetes.io/hostname": node}}}}}
+            lab.kubectl("patch", "daemonset", "driver", "--namespace=gpubudget", "--patch", json.dumps(patch))
 
-        self.check_restart("driver", stop, lambda: lab.kubectl("taint", "node", "node1", "outage-"))
+        def stop():
+            confine_to("node2")
+            socket = lab.on_node("node1", "/var/lib/kubelet/plugins_registry/gpubudget.sock")
+            eventually("the driver go", lambda: not socket.exists())
+
+        self.check_restart("driver", stop, lambda: confine_to(None))
+        lab.kubectl("rollout", "status", "daemonset/driver", "--namespace=gpubudget")
 
     def test_restarting_the_kubelet_loses_nothing(self):
         self.check_restart(
