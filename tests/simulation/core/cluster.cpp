@@ -74,6 +74,10 @@ bool World::start_in_cgroup() {
 void World::check_allotment(const Program& program, DeviceIndex device) const {
   const JobRef& job = program.session->process->job;
   if (!job->cluster) return;
+  // A process's own reservation is honoured, even if a cut journal has since moved it into a smaller job.
+  const Account& own = program.session->process->party->accounts[device];
+  if (job->party->accounts[device].charged > job->party->accounts[device].ceiling && own.charged <= own.floor)
+    return;
   const Bytes of_job = in_use(device, [&](const Program& each) {
     return each.session && each.session->process && each.session->process->job == job;
   });
