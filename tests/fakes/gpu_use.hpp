@@ -43,7 +43,11 @@ inline std::map<unsigned, Use> use_of(unsigned gpu, const char* folder = use_fol
   std::map<unsigned, Use> all;
   std::error_code gone;
   for (const auto& entry : std::filesystem::directory_iterator(folder != nullptr ? folder : "", gone)) {
-    if (entry.path().has_extension() || !is_alive(entry.path().filename())) continue;
+    if (entry.path().has_extension()) continue;
+    if (!is_alive(entry.path().filename())) {
+      std::filesystem::remove(entry.path(), gone);  // or it would count for the next process with that pid
+      continue;
+    }
     std::ifstream file(entry.path());
     Use use;
     for (unsigned line = 0; line <= gpu; ++line) file >> use.allocated >> use.context;

@@ -1,6 +1,7 @@
 #include "tests/fuzz/mutator.hpp"
 
 #include <array>
+#include <bit>
 #include <random>
 #include <vector>
 
@@ -69,6 +70,8 @@ class Mutator {
         return access.SetUInt32(&message, field, static_cast<std::uint32_t>(number()));
       case Field::CPPTYPE_UINT64:
         return access.SetUInt64(&message, field, number());
+      case Field::CPPTYPE_DOUBLE:
+        return access.SetDouble(&message, field, std::bit_cast<double>(number()));
       case Field::CPPTYPE_ENUM:
         return access.SetEnumValue(&message, field, static_cast<int>(below(5)));
       default:

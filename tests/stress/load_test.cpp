@@ -170,7 +170,8 @@ TEST_F(Load, MemoryDescriptorsAndTheJournalStayFlat) {
     std::size_t descriptors = descriptors_of(pid);
   };
 
-  operate(10'000);  // until the log of refusals is full, and the allocators have their pools
+  // Until the log of refusals is full, the allocators have their pools, and the history has its cache.
+  operate(operations / 2);
   const std::array<Footprint, 2> footprints{{{daemon().pid()}, {getpid()}}};
   operate(operations);
   for (const Footprint& before : footprints) {
