@@ -27,9 +27,9 @@ Units size_units() {
 }
 
 Units time_units() {
-  Units units{{"", 1e3}, {"ms", 1}, {"s", 1e3}, {"m", 6e4}, {"h", 36e5}, {"d", 864e5}};
+  Units units{{"", 1e3}, {"ms", 1}, {"s", 1e3}, {"m", 6e4}, {"h", 36e5}, {"d", 864e5}, {"w", 6048e5}};
   const Units words{{"msec", 1},     {"millisecond", 1}, {"sec", 1e3},   {"second", 1e3}, {"min", 6e4},
-                    {"minute", 6e4}, {"hr", 36e5},       {"hour", 36e5}, {"day", 864e5}};
+                    {"minute", 6e4}, {"hr", 36e5},       {"hour", 36e5}, {"day", 864e5},  {"week", 6048e5}};
   for (const auto& [word, millis] : words) units[word] = units[word + "s"] = millis;
   return units;
 }
