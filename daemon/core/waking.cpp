@@ -184,10 +184,13 @@ Demand Parking::demand_to_return(Job& job, const Episode& episode) const {
     const Bytes memory = saturating_sub(capacity.usable, capacity.permanent + of_others);
     const Bytes most =
         std::min({size, memory, saturating_sub(tree_->machine().accounts[device].ceiling, of_others)});
+    // A reservation that returns alone covers what the job holds already, so no limit counts both.
+    const bool returns_alone = reserved != 0 && size == reserved && credit == 0;
+    const Bytes covered = returns_alone ? job.party->accounts[device].charged : 0;
     demand.placements.push_back({.device = device,
                                  .size = most,
                                  .context_bytes = std::min(bytes_on(device, record.contexts), memory - most),
-                                 .entitled = std::max(credit, reserved)});
+                                 .entitled = std::max(credit, reserved) + covered});
   }
   return demand;
 }
