@@ -24,7 +24,9 @@ void AvailabilityPublisher::update(Millis now) {
   }
   for (const auto& [id, session] : sessions_->all()) publish(*session);
   published_version_ = ledger_->version();
-  next_update_ = now + tree.parties().size() * tree.machine().accounts.size() / accounts_per_pause_ms;
+  // One process can have many sessions, and each has a page.
+  const std::size_t visited = std::max(tree.parties().size(), sessions_->all().size());
+  next_update_ = now + visited * tree.machine().accounts.size() / accounts_per_pause_ms;
 }
 
 void AvailabilityPublisher::read_few(const Process* asker, Millis now) {

@@ -6,8 +6,8 @@
 // do can: a change in the ledger shows after a short pause, and what they spend from their credit, or refund
 // to it, at the next round.
 //
-// An update reads and writes every page. The pause between two therefore grows with the number of accounts,
-// which keeps the share of the daemon's time that they take the same however many holders there are.
+// An update reads and writes every page. The pause between two therefore grows with the number of pages and
+// accounts, which keeps their share of the daemon's time the same however many holders there are.
 #pragma once
 
 #include "daemon/core/sessions.hpp"
