@@ -179,6 +179,7 @@ Task<> Api::converse(ConnectionRef connection) {
 }
 
 void Api::fail_calls_on(DeviceSet failed) const {
+  if (failed.empty()) return;
   for (Client* client : clients) {
     const DeviceSet causes = failed & client->working_on;
     if (causes.empty()) continue;

@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <cerrno>
 #include <csignal>
+#include <ctime>
 
 #include "proto/model/error.hpp"
 #include "proto/model/text.hpp"
@@ -50,10 +51,19 @@ Fd open_pidfd(std::uint32_t pid) {
   return opened;
 }
 
+// It is read for every holder every few seconds, and /proc/PID/stat would take five system calls for its one.
+std::optional<clockid_t> processor_clock_of(std::uint32_t pid) {
+  clockid_t clock{};
+  // Pid 0 is a process outside our namespace. To the system it would mean this one.
+  if (pid == 0 || clock_getcpuclockid(static_cast<pid_t>(pid), &clock) != 0) return std::nullopt;
+  return clock;
+}
+
 class PidfdWatch final : public ProcessWatch {
  public:
   // The pidfd is empty where the kernel has none.
-  PidfdWatch(asio::io_context& io, std::uint32_t pid, Fd pidfd) : pid_(pid), pidfd_(io) {
+  PidfdWatch(asio::io_context& io, std::uint32_t pid, Fd pidfd)
+      : pid_(pid), processor_clock_(processor_clock_of(pid)), pidfd_(io) {
     start_ticks = start_ticks_of(pid);
     reports_death = static_cast<bool>(pidfd);
     if (!pidfd) return;
@@ -77,10 +87,9 @@ class PidfdWatch final : public ProcessWatch {
     return state == "T" || state == "t";
   }
   [[nodiscard]] std::optional<Millis> processor_time() const override {
-    constexpr std::size_t user_field = 12;
-    const auto user_ticks = parse_number<std::uint64_t>(stat_text(pid_, user_field));
-    if (!user_ticks) return std::nullopt;
-    return (*user_ticks + stat_field(pid_, user_field + 1)) * 1000 / sysconf(_SC_CLK_TCK);
+    timespec time{};
+    if (!processor_clock_ || clock_gettime(*processor_clock_, &time) != 0) return std::nullopt;
+    return time.tv_sec * 1000 + time.tv_nsec / 1'000'000;
   }
   // Where /proc hides it, a stranger with its pid is taken for it: that is the safe mistake.
   static bool is(std::uint64_t ticks, std::uint64_t other) {
@@ -98,6 +107,7 @@ class PidfdWatch final : public ProcessWatch {
   }
 
   std::uint32_t pid_;
+  std::optional<clockid_t> processor_clock_;
   int descriptor_ = -1;
   Descriptor pidfd_;
   std::shared_ptr<bool> alive_ = std::make_shared<bool>();
