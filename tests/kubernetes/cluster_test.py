@@ -252,6 +252,21 @@ class Kubernetes(unittest.TestCase):
             "kubelet", lambda: lab.kubelet("node1", "stop"), lambda: lab.kubelet("node1", "start")
         )
 
+    def test_the_driver_outlasts_the_pods_that_a_taint_evicts(self):
+        def drivers():
+            pods = lab.get("pods", "--namespace=gpubudget")["items"]
+            return {pod["metadata"]["name"] for pod in pods if "deletionTimestamp" not in pod["metadata"]}
+
+        before = drivers()
+        self.hold(lab.start_pod("evicted", request("100Mi")), "50M")
+        lab.kubectl("taint", "node", "node1", "maintenance:NoExecute")
+        try:
+            # Only the driver can give the claim back.
+            eventually("the books at zero", lambda: not lab.leftovers())
+            self.assertEqual(drivers(), before)
+        finally:
+            lab.kubectl("taint", "node", "node1", "maintenance:NoExecute-")
+
     def test_a_drained_or_lost_card_is_withdrawn_and_comes_back(self):
         running = lab.start_pod("running", request("100Mi"))
         self.hold(running, "50M")
