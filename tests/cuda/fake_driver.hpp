@@ -127,9 +127,14 @@ inline Status publish_use() {
   if (budget == nullptr) return success;
   const auto all = fake::use_of(0);
   Bytes total = 0;
-  for (const auto& [pid, use] : all) total += use.allocated;
+  std::string event = "overdrawn, as process " + std::to_string(getpid()) + " found:";
+  for (const auto& [pid, use] : all) {
+    total += use.allocated;
+    event += " " + std::to_string(pid) + " has " + std::to_string(use.allocated) + ",";
+  }
   // The files are read one by one, and only figures that are the same twice stood together.
-  if (total > std::stoull(budget) && all == fake::use_of(0)) fake::record_context("overdrawn", 0);
+  if (total > std::stoull(budget) && all == fake::use_of(0))
+    fake::record_context((event + " on GPU").c_str(), 0);
   return success;
 }
 

@@ -35,7 +35,8 @@ inline void publish_use(const UseByGpu& use) {
 inline bool is_alive(const std::string& pid) {
   std::string status;
   std::getline(std::ifstream("/proc/" + pid + "/stat"), status);
-  return !status.empty() && status.at(status.rfind(')') + 2) != 'Z';
+  const char state = status.empty() ? 'X' : status.at(status.rfind(')') + 2);
+  return state != 'Z' && state != 'X';  // a zombie, and one that its parent is just collecting
 }
 
 // By pid.
