@@ -145,6 +145,8 @@ void World::connect(const ProgramRef& program) {
   const bool is_new = program->greeting.session == 0;
   const bool has_lost_daemon = !is_new && !program->session;
   const bool is_unknown = !is_new && !core_->sessions.all().contains(program->greeting.session);
+  // Its job may have ended earlier in this very step, and is about to be made anew with nothing reserved.
+  if (is_unknown && !is_reclaiming_) forget_unrecorded_members();
   program->asked_to_trim = {};
   program->link = std::make_shared<Socket>(*this, program);
   const SessionRef session = core_->sessions.greet(*program->link, program->greeting);
