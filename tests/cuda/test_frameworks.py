@@ -129,8 +129,11 @@ class Frameworks(unittest.TestCase):
         self.rig.callback(os.rmdir, cgroup)
         self.rig.command("open", cgroup, "--reserve", "4GiB")
         enter = 'echo $$ >"$0/cgroup.procs" && eval "$1" && shift && exec "$@"'
-        program = self.rig.bare(["sh", "-c", enter, cgroup, self.rig.command("env"), *workload("torch_fill")])
-        filled = json.loads(program.hear())
+        command = workload("torch_start_then_fill")
+        program = self.rig.bare(["sh", "-c", enter, cgroup, self.rig.command("env"), *command])
+        # A context counts from the daemon's next reading of the driver.
+        self.used_by(json.loads(program.hear())["pid"])
+        filled = json.loads(program.ask(""))
         on_card = drivers_figure(filled["pid"])
         print(f"{self.id()}: got {filled['got'] / MIB} MiB, driver {on_card / MIB} MiB")
         self.assertEqual(filled["total"], 4 * GIB)

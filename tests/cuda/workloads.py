@@ -52,6 +52,17 @@ def torch_fill():
     report(corner=multiply(), got=len(fill(allocate, torch.OutOfMemoryError)) * BLOCK)
 
 
+def torch_start_then_fill():
+    import torch
+
+    def allocate():
+        return torch.ones(BLOCK, dtype=torch.uint8, device="cuda")
+
+    report(first=allocate()[0].item())
+    blocks = fill(allocate, torch.OutOfMemoryError)
+    report(got=len(blocks) * BLOCK, total=torch.cuda.mem_get_info()[1])
+
+
 def torch_hold():
     import torch
 
