@@ -242,7 +242,7 @@ TEST_F(ParkingFaults, AStrangerThatFillsTheCardHasIdleJobsParked) {
 TEST_F(ParkingFaults, TheFakeDriverShowsUpADaemonThatGrantsTooMuch) {
   launch.environment["FAKE_GPU_BUDGET"] = std::to_string(50 * mib);
   holding("greedy", "60M");
-  EXPECT_TRUE(has_begun("overdrawn"));
+  EXPECT_THAT(read("events"), testing::ContainsRegex("overdrawn.* has " + std::to_string(60 * mib)));
   write("events", "");
 }
 
