@@ -36,7 +36,7 @@ inline double median_of(int count, const std::function<double()>& sample) {
   return percentile(std::move(samples), 0.5);
 }
 
-// After one turn each to warm up.
+// After one turn each to warm up. It skips the row if the daemon is of a release that lacks the request.
 void compare(const std::string& name, const std::string& target, int turns,
              const std::function<Seconds()>& ours, const std::function<Seconds()>& baseline);
 void report(const std::string& name, const std::string& target, const std::string& figure);

@@ -28,7 +28,12 @@ void compare(const std::string& name, const std::string& target, int turns,
              const std::function<Seconds()>& ours, const std::function<Seconds()>& baseline) {
   std::vector<Seconds> our_times;
   std::vector<Seconds> baseline_times;
-  ours();
+  try {
+    ours();
+  } catch (const Error& error) {
+    if (error.cause() != Cause::unsupported) throw;
+    return report(name, target, std::string("skipped: ") + error.what());
+  }
   baseline();
   for (int turn = 0; turn < turns; ++turn) {
     our_times.push_back(ours());

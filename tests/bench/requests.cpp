@@ -97,7 +97,7 @@ Seconds admit_a_crowd() {
 }  // namespace
 
 void requests() {
-  report("300 programs connect and are admitted", "under 1 s", format_seconds(admit_a_crowd()));
+  report("300 programs connect and are admitted", "under 1 s", format_seconds(median_of(7, admit_a_crowd)));
   Echo echo(Echo::Kind::bare);
   Echo journalled(Echo::Kind::journalled);
   const Daemon daemon({"--budget", "100M"});
