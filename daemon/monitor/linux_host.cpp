@@ -23,7 +23,8 @@ class MemfdPage final : public CreditPageView {
   // descriptor does not drop it, and exec does. It is opened anew, since a duplicate would share our lock.
   Fd lend() override {
     Fd lent(open(("/proc/self/fd/" + std::to_string(file_.get())).c_str(), O_RDWR | O_CLOEXEC));
-    if (!lent || flock(file_.get(), LOCK_UN) != 0 || flock(lent.get(), LOCK_EX | LOCK_NB) != 0)
+    // was_unmapped() may have left our own lock on a page that was lent before.
+    if (!lent || (is_lent && flock(file_.get(), LOCK_UN) != 0) || flock(lent.get(), LOCK_EX | LOCK_NB) != 0)
       throw_errno("cannot share a credit page");
     is_lent = true;
     return lent;

@@ -31,15 +31,28 @@ std::string status_line(const std::string& process, const std::string& key) {
   return status.substr(value, status.find('\n', value) - value);
 }
 
-// Counted from the end of the name, which may hold anything. Empty if it cannot be read.
-std::string stat_text(std::uint32_t pid, std::size_t field) {
-  const std::string stat = proc_file(std::to_string(pid), "stat");
-  const auto fields = split(std::string_view(stat).substr(std::min(stat.rfind(')'), stat.size())), ' ');
-  return fields.size() > field ? std::string(fields[field]) : "";
-}
+// What /proc/PID/stat says. It is all empty or 0 if that cannot be read.
+struct ProcStat {
+  std::string command;
+  char state = 0;
+  std::uint32_t parent = 0;
+  std::uint32_t flags = 0;
+  std::uint64_t start_ticks = 0;
+};
 
-std::uint64_t stat_field(std::uint32_t pid, std::size_t field) {
-  return parse_number<std::uint64_t>(stat_text(pid, field)).value_or(0);
+ProcStat stat_of(std::uint32_t pid) {
+  // "PID (COMMAND) STATE PARENT ...", where the command may hold anything, brackets and spaces too.
+  const std::string text = proc_file(std::to_string(pid), "stat");
+  const std::size_t begin = text.find('(') + 1;
+  const std::size_t end = std::min(text.rfind(')'), text.size());
+  const auto fields = split(std::string_view(text).substr(end), ' ');
+  constexpr std::size_t last_field = 20;
+  if (fields.size() <= last_field) return {};
+  return {.command = printable(trim(std::string_view(text).substr(begin, end - begin))),
+          .state = fields[1].front(),
+          .parent = parse_number<std::uint32_t>(fields[2]).value_or(0),
+          .flags = parse_number<std::uint32_t>(fields[7]).value_or(0),
+          .start_ticks = parse_number<std::uint64_t>(fields[last_field]).value_or(0)};
 }
 
 // Empty, with errno set to ESRCH, if there is no such process; and with another if the kernel has no pidfds.
@@ -64,7 +77,9 @@ class PidfdWatch final : public ProcessWatch {
   // The pidfd is empty where the kernel has none.
   PidfdWatch(asio::io_context& io, std::uint32_t pid, Fd pidfd)
       : pid_(pid), processor_clock_(processor_clock_of(pid)), pidfd_(io) {
-    start_ticks = start_ticks_of(pid);
+    ProcStat stat = stat_of(pid);
+    start_ticks = stat.start_ticks;
+    command = std::move(stat.command);
     reports_death = static_cast<bool>(pidfd);
     if (!pidfd) return;
     pidfd_.assign(pidfd.get());
@@ -79,12 +94,11 @@ class PidfdWatch final : public ProcessWatch {
   }
   [[nodiscard]] bool is_exiting() const override {
     constexpr std::uint32_t pf_exiting = 4;
-    constexpr std::size_t flags_field = 7;
-    return (stat_field(pid_, flags_field) & pf_exiting) != 0;
+    return (stat_of(pid_).flags & pf_exiting) != 0;
   }
   [[nodiscard]] bool is_stopped() const override {
-    const std::string state = stat_text(pid_, 1);
-    return state == "T" || state == "t";
+    const char state = stat_of(pid_).state;
+    return state == 'T' || state == 't';
   }
   [[nodiscard]] std::optional<Millis> processor_time() const override {
     timespec time{};
@@ -147,9 +161,7 @@ std::unique_ptr<ProcessWatch> watch_peer(asio::io_context& io, int socket, std::
     pidfd = open_pidfd(pid);
     if (!pidfd && errno == ESRCH) throw_errno("cannot watch process " + std::to_string(pid));
   }
-  auto watch = std::make_unique<PidfdWatch>(io, pid, std::move(pidfd));
-  watch->command = command_of(pid);
-  return watch;
+  return std::make_unique<PidfdWatch>(io, pid, std::move(pidfd));
 }
 
 std::unique_ptr<ProcessWatch> watch_process(asio::io_context& io, std::uint32_t pid,
@@ -162,13 +174,11 @@ std::unique_ptr<ProcessWatch> watch_process(asio::io_context& io, std::uint32_t 
 }
 
 std::uint64_t start_ticks_of(std::uint32_t pid) {
-  constexpr std::size_t start_field = 20;
-  return stat_field(pid, start_field);
+  return stat_of(pid).start_ticks;
 }
 
 std::uint32_t parent_pid_of(std::uint32_t pid) {
-  constexpr std::size_t parent_field = 2;
-  return static_cast<std::uint32_t>(stat_field(pid, parent_field));
+  return stat_of(pid).parent;
 }
 
 std::string boot_id() {

@@ -173,5 +173,13 @@ TEST_F(Daemon, ShowsAHostileCommandNameAsText) {
   EXPECT_THAT(cli({"status"}).out + cli({"alloc", "2M", "--name", "a"}).err, Not(HasSubstr("\033")));
 }
 
+TEST_F(Daemon, TellsACommandNameFromTheFieldsAfterItInProcStat) {
+  start_daemon();
+  std::filesystem::create_symlink(program("test-holder"), path("(a) T 1 (b)"));
+  Child holder = start({path("(a) T 1 (b)")});
+  holder.ask("declare 100M");
+  EXPECT_EQ(status().holders(0).command(), "(a) T 1 (b)");
+}
+
 }  // namespace
 }  // namespace gb::test
