@@ -9,6 +9,14 @@ Millis AvailabilityPublisher::run(Millis now) {
   return forever;
 }
 
+void AvailabilityPublisher::poll(Millis now) {
+  // What may pass a waiter changes with time alone.
+  if (!ledger_->queues().waiters().empty()) return update(now);
+  credit_->read_all();
+  if (ledger_->version() != published_version_ || sessions_->count_so_far() != published_sessions_)
+    update(now);
+}
+
 void AvailabilityPublisher::update(Millis now) {
   constexpr std::size_t accounts_per_pause_ms = 32;
   AccountTree& tree = ledger_->tree();
@@ -24,6 +32,7 @@ void AvailabilityPublisher::update(Millis now) {
   }
   for (const auto& [id, session] : sessions_->all()) publish(*session);
   published_version_ = ledger_->version();
+  published_sessions_ = sessions_->count_so_far();
   // One process can have many sessions, and each has a page.
   const std::size_t visited = std::max(tree.parties().size(), sessions_->all().size());
   next_update_ = now + visited * tree.machine().accounts.size() / accounts_per_pause_ms;

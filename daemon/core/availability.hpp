@@ -16,12 +16,13 @@ namespace gb {
 
 class AvailabilityPublisher {
  public:
-  AvailabilityPublisher(Ledger& ledger, const Sessions& sessions) : ledger_(&ledger), sessions_(&sessions) {}
+  AvailabilityPublisher(Ledger& ledger, CreditReclaimer& credit, const Sessions& sessions)
+      : ledger_(&ledger), credit_(&credit), sessions_(&sessions) {}
 
   // Updates the pages if the ledger has changed and the pause is over. Returns when it must next be called.
   Millis run(Millis now);
-  // Updates them in any case.
-  void update(Millis now);
+  // At each round: reads the pages, and updates them if anything has changed, whatever the pause.
+  void poll(Millis now);
   // Brings the ledger's used and unspent bytes up to date for a brief report, at a bounded cost: among many
   // sessions, only those of the asker, if there is one.
   void read_few(const Process* asker, Millis now);
@@ -29,11 +30,14 @@ class AvailabilityPublisher {
   void introduce(const Session& session, Millis now);
 
  private:
+  void update(Millis now);
   void publish(const Session& session) const;
 
   Ledger* ledger_;
+  CreditReclaimer* credit_;
   const Sessions* sessions_;
   std::uint64_t published_version_ = 0;
+  std::uint64_t published_sessions_ = 0;  // a new one may bring a blank page and no change in the ledger
   Millis next_update_ = 0;
 };
 

@@ -69,7 +69,7 @@ void Core::poll(Millis now) {
   }
   for (const auto& [index, device] : devices) admission.relieve(index);
   steering.poll();
-  availability.update(now);
+  availability.poll(now);
   accounting.poll();
 }
 

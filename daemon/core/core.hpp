@@ -56,7 +56,7 @@ struct Core {
   Admission admission{ledger, arbiter, trimmer, users, policy, devices};
   ClusterJobs cluster_jobs{ledger.tree(), jobs, credit, admission, journal, *host};
   Sessions sessions{ledger.tree(), users, jobs, credit, trimmer, admission, cluster_jobs, journal, *host};
-  AvailabilityPublisher availability{ledger, sessions};
+  AvailabilityPublisher availability{ledger, credit, sessions};
   Residency residency{store, admission, journal, policy};
   CreditGrants credit_grants{ledger, admission, credit};
   Reservations reservations{ledger.tree(), users, jobs, sessions, admission, credit};

@@ -26,6 +26,12 @@ void CreditReclaimer::read_if_few(DeviceIndex device) {
   for (Credit* credit : all_.at(device)) credit->read(device);
 }
 
+void CreditReclaimer::read_all() {
+  for (const DeviceIndex device : ledger_->tree().devices()) {
+    for (Credit* credit : all_.at(device)) credit->read(device);
+  }
+}
+
 Credit::~Credit() {
   for (const DeviceIndex device : devices()) {
     read(device);

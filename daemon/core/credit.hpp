@@ -35,6 +35,7 @@ class CreditReclaimer final : public Reclaimer {
   // Reads the pages before a grant, so that what was freed meanwhile does not count towards a peak. Among
   // many holders that would cost too much, and then peaks are upper bounds.
   void read_if_few(DeviceIndex device);
+  void read_all();
 
  private:
   friend Credit;

@@ -140,6 +140,7 @@ SessionRef Sessions::add(std::uint64_t id, Session::State state, ProcessRef proc
   if (!is_launcher) process->job->holders.push_back(session.get());
   session->process = std::move(process);
   sessions_[id] = session;
+  ++count_so_far_;
   session->save();
   publish_ceilings(*session);
   return session;

@@ -49,6 +49,8 @@ class Sessions final : public Reclaimer {
   void publish_ceilings() const;
 
   [[nodiscard]] const std::map<std::uint64_t, SessionRef>& all() const { return sessions_; }
+  // Including those that have ended.
+  [[nodiscard]] std::uint64_t count_so_far() const { return count_so_far_; }
   // Those that can hold memory, in the order of their pids.
   [[nodiscard]] std::vector<Process*> holders() const;
   [[nodiscard]] bool is_holder(std::uint32_t pid) const { return holders_.contains(pid); }
@@ -80,6 +82,7 @@ class Sessions final : public Reclaimer {
   Journal* journal_;
   Host* host_;
   std::map<std::uint64_t, SessionRef> sessions_;
+  std::uint64_t count_so_far_ = 0;
   std::set<std::uint64_t> detached_;               // those with no connection
   std::map<std::uint32_t, ProcessRef> holders_;    // by pid, where there is one
   std::map<std::uint32_t, ProcessRef> launchers_;  // likewise

@@ -113,7 +113,7 @@ bool World::ask_for_free_memory() {
   const Process& process = *program->session->process;
   const Account& all = core_->ledger.tree().machine().accounts[device];
   const Bytes charged = all.charged;
-  core_->availability.update(now_);
+  core_->availability.poll(now_);
   check(all.charged == charged, "no credit is taken back for a figure on a page");
   const std::optional<Bytes> shown = program->page->words.lines.at(device).attainable();
 
