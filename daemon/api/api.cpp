@@ -164,7 +164,20 @@ void Api::note_end(const FinishedJob& job) {
   pb::JobEnded& ended = recent_endings.emplace_back(job.id, pb::JobEnded()).second;
   if (job.exit_code) ended.set_exit_code(*job.exit_code);
   if (job.cancelled_by) ended.set_cancelled_by(*job.cancelled_by);
-  if (const auto found = watchers.find(job.id); found != watchers.end()) found->second.wake_all();
+  wake_watchers(job.id);
+}
+
+Task<> Api::watch_job(JobId id, Client& client, std::function<bool()> has_happened) {
+  {
+    Wait wait(*io, forever, watchers_[id]);
+    wait.join(client.waits);
+    while (!has_happened() && !wait.is_over()) co_await wait.sleep();
+  }
+  if (watchers_.at(id).empty()) watchers_.erase(id);
+}
+
+void Api::wake_watchers(JobId id) const {
+  if (const auto found = watchers_.find(id); found != watchers_.end()) found->second.wake_all();
 }
 
 Task<> Api::converse(ConnectionRef connection) {

@@ -46,6 +46,10 @@ struct Api {
   void fail_calls_on(DeviceSet failed) const;
   // The report that `status`, `top` and the metrics show.
   void report(pb::Snapshot& out) const;
+  // Waits until something has happened to the job, or the client calls its waits off. It looks again whenever
+  // the job's watchers are woken: at each refusal, and at the job's end.
+  Task<> watch_job(JobId id, Client& client, std::function<bool()> has_happened);
+  void wake_watchers(JobId id) const;
 
   asio::io_context* io;
   LinuxHost* host;
@@ -58,13 +62,14 @@ struct Api {
   ChangeAnnouncer changes;
   WaitList buffer_names_changed;
   WaitList job_states_changed;
-  std::map<JobId, WaitList> watchers;  // of a job's first refusal, or of its end
   // The last jobs that ended, so that `wait` needs no history for them.
   static constexpr std::size_t max_recent_endings = 4096;
   std::deque<std::pair<JobId, pb::JobEnded>> recent_endings;
 
  private:
   void note_end(const FinishedJob& job);
+
+  std::map<JobId, WaitList> watchers_;
 };
 
 }  // namespace gb

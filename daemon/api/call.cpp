@@ -126,8 +126,7 @@ void Call::refuse(const Refusal& refusal, Job& job) {
     note_refusal(job, [&] { return record.SerializeAsString(); }, core().sessions, core().jobs);
     if (job.summary.refusals() <= History::max_refusals_per_job) api_->history->add(record);
     if (!job.first_refusal) job.first_refusal = std::make_unique<Refusal>(refusal);
-    if (const auto watchers = api_->watchers.find(job.id); watchers != api_->watchers.end())
-      watchers->second.wake_all();
+    api_->wake_watchers(job.id);
   }
   refuse_quietly(refusal);
 }

@@ -57,7 +57,7 @@ void close_cluster_job(Call& call, const pb::CloseClusterJob& request) {
     core.steering.log(actor, fmt::format("closed: job={} name={}", job->id, quote(job->name())));
   }
   // Otherwise the next daemon would bring the job back, and nobody would close it again.
-  if (!core.journal.try_commit()) throw core.journal.failure();
+  core.journal.commit();
   call.done();
 }
 

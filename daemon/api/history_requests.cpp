@@ -5,14 +5,9 @@ namespace gb {
 
 Task<> await_job(CallRef call, JobId id) {
   Api& api = call->api();
-  {
-    Wait wait(*api.io, forever);
-    wait.join(api.watchers[id]);
-    wait.join(call->client().waits);
-    while (api.core->jobs.find(id) && !wait.is_over()) co_await wait.sleep();
-  }
-  if (api.watchers.at(id).empty()) api.watchers.erase(id);
-  if (call->is_gone() || api.core->jobs.find(id)) throw Error(Cause::failed, "the wait was called off");
+  const std::function<bool()> has_ended = [&] { return !api.core->jobs.find(id); };
+  co_await api.watch_job(id, call->client(), has_ended);
+  if (call->is_gone() || !has_ended()) throw Error(Cause::failed, "the wait was called off");
 
   std::optional<pb::JobEnded> ended;
   for (const auto& [job, how] : api.recent_endings) {

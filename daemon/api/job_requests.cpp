@@ -57,14 +57,8 @@ void open_job(Call& call, const pb::OpenJob& request) {
 
 Task<> watch(CallRef call) {
   const JobRef job = call->core().jobs.find(call->job().id);
-  std::map<JobId, WaitList>& watchers = call->api().watchers;
-  {
-    Wait wait(*call->api().io, forever);
-    wait.join(watchers[job->id]);
-    wait.join(call->client().waits);
-    while (!job->first_refusal && !wait.is_over()) co_await wait.sleep();
-  }
-  if (watchers.at(job->id).empty()) watchers.erase(job->id);
+  const std::function<bool()> was_refused = [&] { return job->first_refusal != nullptr; };
+  co_await call->api().watch_job(job->id, call->client(), was_refused);
   job->first_refusal ? call->refuse_quietly(*job->first_refusal) : call->done();
 }
 

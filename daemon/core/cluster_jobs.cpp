@@ -123,7 +123,7 @@ void ClusterJobs::join(const JobRef& job, const ClusterOpening& opening, Caller&
   add_members(job, opening);
   if (opening.parkable) job->terms.parkable = true;  // Slurm's first step may not know the user's options
   jobs_->save(*job);
-  if (!journal_->try_commit()) throw journal_->failure();
+  journal_->commit();
   caller.accept({.job = job.get()});
 }
 

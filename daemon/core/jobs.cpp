@@ -36,6 +36,10 @@ void write_cluster_record(const ClusterRecord& cluster, journal::Job::Cluster& o
 
 }  // namespace
 
+std::string Job::log_fields() const {
+  return fmt::format("job={} name={} owner={}", id, quote(name()), user->name());
+}
+
 std::vector<Job*> Job::lineage() {
   std::vector<Job*> jobs;
   for (Job* job = this; job != nullptr; job = job->parent.get()) jobs.push_back(job);
@@ -89,7 +93,7 @@ JobRef Jobs::restore(const journal::Job& record, JobRef parent) {
                  .has_keeper = record.has_keeper()};
   if (record.has_priority()) terms.priority = to_priority(record.priority());
   if (record.has_parkable()) terms.parkable = record.parkable();
-  if (record.has_limit()) terms.limit = Size{record.limit().bytes(), record.limit().millionths()};
+  if (record.has_limit()) terms.limit = journal::size_of(record.limit());
   JobRef job = add(record.id(), {record.pid(), record.uid(), {record.gids().begin(), record.gids().end()}},
                    std::move(parent), std::move(terms), Lease(users_->get(record.uid()), {Resource::handles}),
                    record.has_cluster() && record.parent() == 0);
@@ -191,10 +195,7 @@ void Jobs::save(Job& job) const {
   record.mutable_gids()->Add(job.party->gids.begin(), job.party->gids.end());
   if (job.parent) record.set_parent(job.parent->id);
   record.set_command(job.terms.command);
-  if (job.terms.limit) {
-    record.mutable_limit()->set_bytes(job.terms.limit->bytes);
-    record.mutable_limit()->set_millionths(job.terms.limit->millionths);
-  }
+  if (job.terms.limit) journal::set(*record.mutable_limit(), *job.terms.limit);
   record.set_wait_ms(job.terms.wait);
   record.set_tally(job.terms.tally);
   record.set_devices(job.devices.bits);

@@ -89,6 +89,8 @@ struct Job {
 
   [[nodiscard]] bool has_started() const { return party->started != forever; }
   [[nodiscard]] const std::string& name() const { return party->name; }
+  // How a line of the log names it.
+  [[nodiscard]] std::string log_fields() const;
   // `run` opened it.
   [[nodiscard]] bool has_launcher() const { return !token.empty() && !cluster; }
   ParkRecord& parking() {

@@ -36,7 +36,7 @@ bool has_spent_any(const Credit& credit) {
 Millis idle_time_of(const Job& job) {
   Millis least = forever;
   for (const Session* holder : job.holders) {
-    if (!holder->requests.empty()) return 0;
+    if (holder->is_waiting()) return 0;
     if (holder->parker.link != nullptr)
       least = std::min(least, holder->credit->page().idle_time().value_or(0));
   }

@@ -72,9 +72,9 @@ void Parking::report(Session& holder, Link& link, const ParkReport& report) {
                                                      : fmt::format("process {} {}", holder.process->pid(),
                                                                    printable(report.failure));
     }
-  } else if (holder.credit->is_parked() && report.step != ParkStep::parked) {
+  } else if (holder.is_parked() && report.step != ParkStep::parked) {
     charge_unasked(job, adopt(job, Phase::parked));  // it woke by itself while there was no daemon
-  } else if (report.step == ParkStep::parked && !holder.credit->is_parked() && !is_on_the_way_out &&
+  } else if (report.step == ParkStep::parked && !holder.is_parked() && !is_on_the_way_out &&
              (holder.is_taken_at_its_word ||
               (found != episodes_.end() && found->second.phase == Phase::parked))) {
     // The journal was cut, and nothing says that its bytes were not given to somebody else.
@@ -214,8 +214,7 @@ bool Parking::confirm(Job& job, Episode& episode) {
       std::ranges::move(holder->credit->park(), std::back_inserter(freed));
   }
   // A call that waits, at its gate or for memory, would undo at once what somebody has asked for.
-  const auto is_asking = [](const Session* holder) { return !holder->requests.empty(); };
-  if (episode.is_wanted || std::ranges::any_of(job.holders, is_asking))
+  if (episode.is_wanted || std::ranges::any_of(job.holders, &Session::is_waiting))
     job.parking().held_by = episode.parked_by;
   job.parking().failure.clear();
   job.parking().failed_until = 0;
@@ -290,8 +289,7 @@ JobState Parking::state_of(const Job& job) const {
   if (found->second.phase != Phase::parked)
     return found->second.phase < Phase::parked ? JobState::parking : JobState::waking;
   // If its parked processes have ended, only its reservation is away, until the next one needs it.
-  const auto is_parked = [](const Session* holder) { return holder->credit->is_parked(); };
-  return std::ranges::any_of(job.holders, is_parked) ? JobState::parked : JobState::running;
+  return std::ranges::any_of(job.holders, &Session::is_parked) ? JobState::parked : JobState::running;
 }
 
 std::string Parking::why_not(const Job& job) const {
@@ -326,7 +324,7 @@ Bytes Parking::host_room() const {
 Bytes Parking::parked_bytes(const Job& job, DeviceIndex device) {
   Bytes bytes = 0;
   for (const Session* holder : job.holders) {
-    if (holder->credit->is_parked() || holder->parker.step == ParkStep::parked)
+    if (holder->is_parked() || holder->parker.step == ParkStep::parked)
       bytes += holder->credit->granted(device);
   }
   return bytes;
@@ -341,8 +339,7 @@ Bytes Parking::parked_bytes(DeviceIndex device) const {
 }
 
 void Parking::log(bool is_warning, const char* event, const Job& job, const std::string& more) const {
-  host_->log(is_warning, fmt::format("{}: job={} name={} owner={} {}", event, job.id, quote(job.name()),
-                                     job.user->name(), more));
+  host_->log(is_warning, fmt::format("{}: {} {}", event, job.log_fields(), more));
 }
 
 }  // namespace gb

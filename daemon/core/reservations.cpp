@@ -49,7 +49,7 @@ void Reservations::open_job(const SessionRef& launcher, const Credentials& opene
   const auto attach = [&](const Request& request) {
     static_cast<LauncherRelay&>(*request.caller).attach(std::move(caller));
   };
-  if (!launcher->requests.empty()) {
+  if (launcher->is_waiting()) {
     const RequestId queued = *launcher->requests.begin();
     attach(admission.requests().at(queued));
     return admission.resume_reports(queued, reserve.value_or(Wanted()));
@@ -71,8 +71,7 @@ void Reservations::open_job(const SessionRef& launcher, const Credentials& opene
   attach(request);
   if (reserve->wait != 0) {
     journal::Job::Queued& queued = job->queued.emplace();
-    queued.mutable_size()->set_bytes(reserve->size.bytes);
-    queued.mutable_size()->set_millionths(reserve->size.millionths);
+    journal::set(*queued.mutable_size(), reserve->size);
     queued.set_devices(reserve->devices.bits);
     queued.set_on_each(reserve->on_each);
     queued.set_count(static_cast<std::uint32_t>(reserve->count));
@@ -103,7 +102,7 @@ void Reservations::requeue(const SessionRef& launcher, DeviceSet devices) try {
   const JobRef job = launcher->process->queued_job;
   const journal::Job::Queued queued = job->queued.value_or(journal::Job::Queued());
   Request request = request_for(launcher, job,
-                                {.size = {queued.size().bytes(), queued.size().millionths()},
+                                {.size = journal::size_of(queued.size()),
                                  .devices = devices,
                                  .on_each = queued.on_each(),
                                  .wait = queued.wait_ms(),

@@ -93,6 +93,8 @@ struct Session {
   [[nodiscard]] bool must_resume() const {
     return predates_daemon() && credit && (!credit->page().is_lent || credit->page().was_unmapped());
   }
+  [[nodiscard]] bool is_waiting() const { return !requests.empty(); }
+  [[nodiscard]] bool is_parked() const { return credit && credit->is_parked(); }
   [[nodiscard]] bool holds_within(const Job& job) const { return credit && process->job->is_within(job); }
   [[nodiscard]] bool may_be_gone_unreported() const {
     return !process->watch->reports_death || (credit && credit->page().was_unmapped());

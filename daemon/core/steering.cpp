@@ -8,10 +8,6 @@ namespace {
 // How long a keeper has to kill its job before the holders are told to kill themselves.
 constexpr Millis keeper_allowance = 2000;
 
-std::string fields_of(const Job& job) {
-  return fmt::format("job={} name={} owner={}", job.id, quote(job.name()), job.user->name());
-}
-
 }  // namespace
 
 void Steering::check_priority(const Actor& actor, Priority priority) const {
@@ -70,7 +66,7 @@ void Steering::cancel(const Actor& actor, Job& job, Millis grace) const {
     job.stop->set_cancelled_by(users.name_of(actor.credentials.uid));
   }
   jobs.save(job);
-  log(actor, "cancelled: " + fields_of(job));
+  log(actor, "cancelled: " + job.log_fields());
 }
 
 void Steering::deliver() const {
@@ -119,8 +115,7 @@ void Steering::set_limit(const Actor& actor, Job& job, Size limit) const {
                                              format_bytes(present)));
     }
     if (!job.queued) continue;
-    const Bytes reserve =
-        policy.bytes(Size{job.queued->size().bytes(), job.queued->size().millionths()}, device, 0);
+    const Bytes reserve = policy.bytes(journal::size_of(job.queued->size()), device, 0);
     if (bytes < reserve) {
       throw Error(Cause::invalid,
                   fmt::format("job {} is queued for {}, which is more; cancel it and submit it anew", job.id,
@@ -139,7 +134,7 @@ void Steering::set_limit(const Actor& actor, Job& job, Size limit) const {
   jobs.save(job);
   const Bytes shown =
       job.party->accounts[*(job.devices.empty() ? tree.devices() : job.devices).begin()].ceiling;
-  log(actor, fmt::format("limited: {} limit_bytes={}", fields_of(job),
+  log(actor, fmt::format("limited: {} limit_bytes={}", job.log_fields(),
                          shown == unlimited ? "none" : std::to_string(shown)));
 }
 
@@ -152,7 +147,7 @@ void Steering::poll() const {
       // From now and not from the deadline, which may have passed while there was no daemon.
       job->stop.emplace().set_kill_at_ms(tree.now() + usual_grace);
       jobs.save(*job);
-      host.log(false, "out of time: " + fields_of(*job));
+      host.log(false, "out of time: " + job->log_fields());
       is_any_new = true;
     }
     is_any_stopping = is_any_stopping || job->stop;

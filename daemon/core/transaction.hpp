@@ -21,9 +21,7 @@ class Transaction {
     if (!stands_) undo_();
   }
 
-  void commit() const {
-    if (!journal_->try_commit()) throw journal_->failure();
-  }
+  void commit() const { journal_->commit(); }
   void deliver(Caller& caller, const Receipt& receipt) { stands_ = caller.accept(receipt); }
 
  private:

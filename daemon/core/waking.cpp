@@ -81,7 +81,7 @@ void Parking::recover() {
   for (const JobRef& job : jobs_->all()) {
     bool is_parked = job->park_record && !job->park_record->reservation.empty();
     for (Session* holder : job->holders) {
-      if (!holder->credit->is_parked()) continue;
+      if (!holder->is_parked()) continue;
       holder->parker.step = ParkStep::parked;
       is_parked = true;
     }
@@ -114,8 +114,7 @@ bool Parking::ask_to_return(Job& job, Episode& episode) {
   if (episode.request) return false;
   // After a cut journal it may still have its reservation, which would count against its own return.
   if (!put_reservation_away(job).empty()) jobs_->save(job);
-  const auto is_parked = [](const Session* holder) { return holder->credit->is_parked(); };
-  const auto parked = std::ranges::find_if(job.holders, is_parked);
+  const auto parked = std::ranges::find_if(job.holders, &Session::is_parked);
   if (parked == job.holders.end()) {
     job.parking().held_by.clear();
     job.parking().contexts.clear();
@@ -124,8 +123,7 @@ bool Parking::ask_to_return(Job& job, Episode& episode) {
       return true;
     }
   }
-  const auto asking =
-      std::ranges::find_if(job.holders, [](const Session* holder) { return !holder->requests.empty(); });
+  const auto asking = std::ranges::find_if(job.holders, &Session::is_waiting);
   const auto asker = asking != job.holders.end() ? asking : parked;
   if (!job.parking().held_by.empty() || asker == job.holders.end() ||
       (asking == job.holders.end() && !episode.is_wanted))
@@ -158,7 +156,7 @@ bool Parking::ask_to_return(Job& job, Episode& episode) {
 Demand Parking::demand_to_return(Job& job, const Episode& episode) const {
   std::map<DeviceIndex, Bytes> sizes;
   for (const Session* holder : job.holders) {
-    if (!holder->credit->is_parked()) continue;
+    if (!holder->is_parked()) continue;
     for (const DeviceIndex device : holder->credit->devices())
       sizes[device] += holder->credit->granted(device);
   }

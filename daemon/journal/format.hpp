@@ -8,6 +8,7 @@
 #include <string_view>
 
 #include "daemon/journal/journal.pb.h"
+#include "proto/model/quantity.hpp"
 
 namespace gb::journal {
 
@@ -22,6 +23,15 @@ inline void add(Amounts& amounts, std::uint32_t device, std::uint64_t bytes) {
   Amount& amount = *amounts.Add();
   amount.set_device(device);
   amount.set_bytes(bytes);
+}
+
+inline void set(Size& record, gb::Size size) {
+  record.set_bytes(size.bytes);
+  record.set_millionths(size.millionths);
+}
+
+inline gb::Size size_of(const Size& record) {
+  return {record.bytes(), record.millionths()};
 }
 
 // A batch is built in place: room for the header, then the changes, and then the header is filled in.

@@ -57,7 +57,11 @@ class Journal {
   void put(Entry& entry, const journal::Record& record);
   // False if it failed. The file then reads as the last commit left it, and the next one replaces it.
   bool try_commit();
-  // The same, except that while there is a fault it does not try: that would rewrite the whole file.
+  // The same, but it throws failure().
+  void commit() {
+    if (!try_commit()) throw failure();
+  }
+  // Like try_commit(), except that while there is a fault it does not try: that would rewrite the whole file.
   void flush() {
     if (!fault_) try_commit();
   }
