@@ -2,7 +2,7 @@
 # which the stub loads when a GPU library appears. docs/hooks.md explains them. Each folder is a target:
 #   binding              finds the function that a program would have got, and knows every API
 #   opencl, cuda, nvml   the hooks of one API each; none includes another
-#   core                 charging, and the calling convention of a hook; knows no GPU API
+#   core                 charging, and the calling convention of a hook; calls no GPU API
 #   profile              records stacks for `run --profile`; knows no daemon
 #   linker               what the dynamic linker has loaded
 #   preload              the stub. The hooks contain it too, so that they can be preloaded alone

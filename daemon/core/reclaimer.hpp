@@ -21,7 +21,8 @@ class Reclaimer {
   virtual Offer offer(const Party& /*asker*/, DeviceIndex /*device*/) { return {}; }
   // Frees one victim of that offer. It is called only for a whole plan that ends the shortage, and `done`
   // comes later, once the driver has the memory back. Until then other shortages on the device wait, so a
-  // reclaimer that depends on a client must give up after a time.
+  // reclaimer that depends on a client must give up after a time. If `done` brings neither charges nor an
+  // error, a new plan is made at once, so the victim must stay out of the offers for a while.
   virtual void evict(const Victim& /*victim*/, const Evicted& /*done*/) {}
   // Whether its victims go to the spill area.
   [[nodiscard]] virtual bool spills() const { return false; }

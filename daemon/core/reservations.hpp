@@ -26,7 +26,7 @@ struct Reservations {
                   const std::optional<Wanted>& reserve, const JobToken& token, Caller& caller);
   // Gives up every reservation in the job. Returns how much of them was unspent, by the ledger's figures.
   Bytes release(const Job& job) const;
-  // For a job that is running. The caller saves it.
+  // For a job that is running or queued. The caller saves it.
   void change_terms(Job& job, JobTerms terms) const;
 
  private:

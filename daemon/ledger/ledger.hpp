@@ -18,19 +18,21 @@ struct Decision {
 // Something that could be moved off a device to make room.
 struct Victim {
   const Charge* charge;
-  Bytes size;                         // where it moves to, and nothing is rounded
+  Bytes size;  // what it takes of `Offer::room`: its bytes at the destination, without the device's rounding
   std::uint64_t id = 0;               // its reclaimer's name for it
   std::size_t offer = 0;              // in a plan, the index of the offer that it came from
   std::vector<const Charge*> others;  // that go with it on the same device, of any purpose
-  Millis not_before = 0;
+  Millis not_before = 0;              // a plan that needs it is put off until then
 };
 
 // What one reclaimer could free on one device. The totals are there so that a shortage which it cannot end
 // is recognized without listing its victims.
 struct Offer {
-  Bytes room = 0;                                 // for victims, where they move to; with 0, none is taken
-  std::vector<std::pair<Party*, Bytes>> charges;  // what all the victims are charged, by party
-  Bytes sizes = 0;                                // the sum of their sizes
+  // The bytes that are free where victims move to. With 0 none is taken, so a reclaimer that discards its
+  // victims sets `unlimited`.
+  Bytes room = 0;
+  std::vector<std::pair<Party*, Bytes>> charges;      // what all the victims are charged, by party
+  Bytes sizes = 0;                                    // the sum of their sizes
   std::function<std::vector<Victim>()> list_victims;  // the cheapest to take first
   std::vector<const Charge*> others;  // the victims' reservations and contexts, which `charges` leaves out
 };

@@ -16,8 +16,8 @@
 //   of(handle)          the table for one loaded library
 //   hooks()             the hooks that are registered, from GB_DEFINE_HOOK_TABLE
 //
-// A new GPU API is a folder beside nvml/, the smallest example, with such an `Api`. It is then listed in
-// CMakeLists.txt, binding/definitions.cpp and preload/exports.*.
+// A new GPU API is a folder beside nvml/, the smallest example, with such an `Api`. "A new GPU API" in
+// docs/architecture.md has the other steps.
 #pragma once
 
 #include <algorithm>
@@ -76,6 +76,8 @@ struct NextCall<Api, R(A...)> {
 
   // A function either returns its status, or returns an object and may store its status through an `int*`.
   [[nodiscard]] R fail(int error) const {
+    static_assert(std::is_same_v<R, int> || std::is_pointer_v<R> || std::is_void_v<R>,
+                  "declare a status as int: of any other type this would return 0, which means success");
     if constexpr (std::is_same_v<R, int>) {
       return error;
     } else if constexpr ((std::is_same_v<A, int*> || ...)) {
@@ -193,8 +195,9 @@ const Hook<Api>* find_hook(std::span<const Hook<Api>> hooks, std::string_view sy
 }  // namespace gb::hooks
 
 // For a hook that a program can link to.
-#define GB_ASSERT_EXPORTED(name) \
-  static_assert(gb::hooks::find_export(#name) != nullptr, "add it to preload/exports.inc");
+#define GB_ASSERT_EXPORTED(name)                          \
+  static_assert(gb::hooks::find_export(#name) != nullptr, \
+                "add it to preload/exports.inc, and its prefix to find_export()");
 
 // Adds a Hook to a table that the linker gathers from all source files, as Linux does with its initcalls.
 // Such a table is complete before any constructor has run, and a hook may be called that early. The explicit
