@@ -330,10 +330,15 @@ bool World::run_driver() {
 }
 
 bool World::reload() {
+  const AccountTree& tree = core_->ledger.tree();
+  const std::vector<Account> before = tree.machine().accounts;
   policy_ = draw_policy();
   core_->reload(policy_);
-  for (const FakeDevice& device : devices_) {
-    if (core_->users.is_owing_on(device.info.index)) note("guarantee owed");
+  for (const DeviceIndex device : tree.devices()) {
+    if (core_->users.is_owing_on(device)) note("guarantee owed");
+    const Bytes room = saturating_sub(tree.capacity(device).usable, tree.capacity(device).unmanaged);
+    check(tree.machine().accounts[device].charged <= std::max(before[device].charged, room),
+          "a reload guarantees nobody memory that a stranger has");
   }
   return true;
 }
