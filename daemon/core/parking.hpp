@@ -116,6 +116,7 @@ class Parking {
   Episode& adopt(Job& job, Phase phase);
   bool ask_to_return(Job& job, Episode& episode);
   [[nodiscard]] Demand demand_to_return(Job& job, const Episode& episode) const;
+  void take_grant(const Request& granted, Grant grant);
   void withdraw_request(Episode& episode);
   void charge_again(Job& job, Episode& episode);
   void charge_unasked(Job& job, Episode& episode);

@@ -15,6 +15,14 @@ Bytes bytes_on(DeviceIndex device, const std::map<DeviceIndex, Bytes>& amounts) 
   return found != amounts.end() ? found->second : 0;
 }
 
+bool covers(const Demand& granted, const Demand& needed) {
+  return std::ranges::all_of(needed.placements, [&](const Placement& need) {
+    const auto got = std::ranges::find(granted.placements, need.device, &Placement::device);
+    return got != granted.placements.end() && got->size >= need.size &&
+           got->context_bytes >= need.context_bytes;
+  });
+}
+
 bool is_being_restored(const Job& job) {
   return std::ranges::any_of(job.holders, [](const Session* holder) {
     return holder->parker.step == ParkStep::parked && holder->parker.ordered == ParkStep::running;
@@ -142,15 +150,22 @@ bool Parking::ask_to_return(Job& job, Episode& episode) {
                       .session = sessions_->all().at((*asker)->id),
                       .job = (*asker)->process->job,
                       .caller = episode.request,
-                      .apply = [this](Request& granted, Grant grant) {
-                        Episode& its = episodes_.at(granted.job->id);
-                        its.request = nullptr;
-                        its.growth = std::move(grant.charges);
-                        granted.job->reservation.contexts = std::move(grant.contexts);
-                        charge_again(*granted.job, its);
-                        host_->wake();
-                      }});
+                      .apply = std::bind_front(&Parking::take_grant, this)});
   return true;
+}
+
+void Parking::take_grant(const Request& granted, Grant grant) {
+  Job& job = *granted.job;
+  Episode& episode = episodes_.at(job.id);
+  episode.request = nullptr;
+  host_->wake();
+  // It may have asked for less than it has, because nobody could get more at the time. If a reload has since
+  // made more room, this grant no longer means that the others have left, so it is dropped and the job asks
+  // again.
+  if (!covers(granted.demand, demand_to_return(job, episode))) return;
+  episode.growth = std::move(grant.charges);
+  job.reservation.contexts = std::move(grant.contexts);
+  charge_again(job, episode);
 }
 
 Demand Parking::demand_to_return(Job& job, const Episode& episode) const {

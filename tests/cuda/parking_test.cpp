@@ -429,6 +429,27 @@ TEST_F(Parking, AJobComesBackPastLimitsThatWereLoweredMeanwhileAndToADrainedCard
   follow(program, {{"check a", 80}, {"alloc b 2M", 80, refused}});
 }
 
+TEST_F(Parking, AJobThatAskedToWakeUnderALowerBudgetWaitsForAllItsMemoryOnceThatIsRaised) {
+  const std::string parks = "park = '4G'\n";
+  start_configured(parks + "budget = '100M'\n", card);
+  Child large = holding("large", "80M");
+  must({"park", id("large")});
+  Child other = training("other", "40M");
+  reload(parks + "budget = '50M'\n");
+  large.say("check a");
+  ASSERT_TRUE(logs(large, "waits to wake: it needs 50.0 MiB"));
+
+  reload(parks + "budget = '100M'\n");
+  EXPECT_TRUE(eventually([&] {
+    const pb::Snapshot now = status();
+    return now.waiters_size() == 1 && now.waiters(0).wanted_bytes() == 80 * mib;
+  }));
+  EXPECT_EQ(used(), 40 * mib);
+  EXPECT_EQ(other.ask("stop"), "ok");
+  other.finish();
+  EXPECT_EQ(large.hear(), "ok");
+}
+
 TEST_F(Parking, ParkingIsNoWayPastAJobsLimit) {
   start_parking();
   Child outer = holding("outer", "40M", {"--limit", "50M"});
