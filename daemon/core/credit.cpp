@@ -2,6 +2,10 @@
 
 namespace gb {
 
+bool CreditReclaimer::BySession::operator()(const Credit* one, const Credit* other) const {
+  return one->session() < other->session();
+}
+
 bool CreditReclaimer::is_short(DeviceIndex device) const {
   return is_stopping_ || ledger_->queues().any_on(device) || users_->is_owing_on(device) ||
          ledger_->tree().is_overcommitted(device) || ledger_->tree().capacity(device).is_offline;
@@ -9,7 +13,7 @@ bool CreditReclaimer::is_short(DeviceIndex device) const {
 
 void CreditReclaimer::collect(DeviceSet devices, bool can_wait) {
   for (const DeviceIndex device : devices) {
-    const std::set<Credit*>& credits = (can_wait && is_short(device) ? unmarked_ : all_).at(device);
+    const Credits& credits = (can_wait && is_short(device) ? unmarked_ : all_).at(device);
     // Taking back may drop it from the set.
     for (auto next = credits.begin(); next != credits.end();) (*next++)->take_back(device);
   }

@@ -39,12 +39,17 @@ class CreditReclaimer final : public Reclaimer {
 
  private:
   friend Credit;
+  struct BySession {
+    bool operator()(const Credit* one, const Credit* other) const;
+  };
+  using Credits = std::set<Credit*, BySession>;
+
   const Ledger* ledger_;
   const Users* users_;
   Journal* journal_;
   bool is_stopping_ = false;
-  std::array<std::set<Credit*>, max_devices> all_;
-  std::array<std::set<Credit*>, max_devices> unmarked_;  // those of them that will not ring
+  std::array<Credits, max_devices> all_;
+  std::array<Credits, max_devices> unmarked_;  // those of them that will not ring
 };
 
 // One session's credit.
@@ -79,6 +84,7 @@ class Credit {
   [[nodiscard]] Bytes spent(DeviceIndex device) const;
   // The most that was in use since the last call.
   Bytes take_recent_peak(DeviceIndex device);
+  [[nodiscard]] std::uint64_t session() const { return session_; }
   [[nodiscard]] SharedPage& page() const { return *page_; }
 
  private:

@@ -64,6 +64,7 @@ struct Party {
   std::vector<PartyRef> groups;
   std::vector<Account> accounts;  // by device index
   std::size_t slot = 0;           // in the list of all parties
+  std::uint64_t serial = 0;       // in the order of opening
   UseMeter use;                   // a job's or a user's, over all devices
 
   // A job's.
@@ -88,6 +89,11 @@ struct Party {
     if (scope > Scope::job) return forever;
     return std::min(saturating_add(std::min(started, now), time_limit), parent->deadline(now));
   }
+};
+
+// For a set whose order has an effect. In the order of addresses, the same events could end differently.
+struct OldestFirst {
+  bool operator()(const Party* one, const Party* other) const { return one->serial < other->serial; }
 };
 
 // Which of an account's figures an amount is added to.

@@ -74,6 +74,7 @@ PartyRef AccountTree::open(Scope scope, std::uint64_t id, std::string name, Part
                                         .name = std::move(name),
                                         .parent = std::move(parent),
                                         .accounts = std::vector<Account>(capacities_.size()),
+                                        .serial = next_serial_++,
                                         .use = UseMeter(scope == Scope::user)},
                                   parties_);
 }
@@ -93,7 +94,7 @@ Charge AccountTree::charge(const PartyRef& party, DeviceIndex device, Purpose pu
 
 void AccountTree::add(Party& party, DeviceIndex device, Purpose purpose, Bytes amount, Ticket ticket) {
   if (purpose == Purpose::placement) {
-    std::set<const Party*>& placed = capacities_[device].placed;
+    auto& placed = capacities_[device].placed;
     return is_refund(amount) ? void(placed.erase(&party)) : void(placed.insert(&party));
   }
   if (purpose == Purpose::context) {
@@ -110,7 +111,7 @@ void AccountTree::add(Party& party, DeviceIndex device, Purpose purpose, Bytes a
     invariant(!is_refund(after.charged) && !is_refund(after.floor), "no more is refunded than was charged");
     invariant(after.used <= after.charged, "what is used is charged");
     if (above.is_outermost_job() && (account.weight() == 0) != (after.weight() == 0)) {
-      std::set<const Party*>& holding = capacities_[device].holding;
+      auto& holding = capacities_[device].holding;
       after.weight() == 0 ? void(holding.erase(&above)) : void(holding.insert(&above));
     }
     account = after;

@@ -71,8 +71,9 @@ struct Capacity {
   bool is_offline = false;                  // nothing is granted on it
   std::vector<Share> strangers;             // the largest ungoverned processes, for refusals to name
   std::optional<std::string> drain_reason;  // while it takes no new jobs
-  std::set<const Party*> holding;           // the outermost jobs that weigh on it
-  std::set<const Party*> placed;            // the jobs that were given it
+
+  std::set<const Party*, OldestFirst> holding;  // the outermost jobs that weigh on it
+  std::set<const Party*, OldestFirst> placed;   // the jobs that were given it
 
   [[nodiscard]] Bytes grantable() const {
     return saturating_sub(usable, saturating_add(unmanaged, set_aside));
@@ -134,6 +135,7 @@ class AccountTree {
 
   Listener listener_;
   Millis now_ = 0;
+  std::uint64_t next_serial_ = 0;
   DeviceSet devices_;
   std::vector<Capacity> capacities_;
   std::vector<Party*> parties_;

@@ -13,7 +13,7 @@ constexpr std::uint8_t last_tier = priority_names.size() + 1;
 }  // namespace
 
 QueueKey::QueueKey(const Party& owner, DeviceIndex index, Limit limit)
-    : party(&owner), device(limit == Limit::total ? 0 : index) {
+    : serial(owner.serial), party(&owner), device(limit == Limit::total ? 0 : index) {
   if (limit == Limit::max_reserve) kind = Kind::max_reserve;
   if (limit == Limit::total) kind = Kind::total;
   if (limit == Limit::drained) kind = Kind::drain;

@@ -27,6 +27,7 @@ namespace gb {
 struct QueueKey {
   enum class Kind : std::uint8_t { ceiling, max_reserve, total, drain };
 
+  std::uint64_t serial;  // the party's, so that keys are not ordered by its address
   const Party* party;
   DeviceIndex device;  // 0 for a total limit, which has one queue for all devices
   Kind kind = Kind::ceiling;

@@ -53,7 +53,7 @@ class WaitingHolders {
 
  private:
   struct WaitingJob {
-    std::map<Party*, std::set<Ticket>> askers;
+    std::map<Party*, std::set<Ticket>, OldestFirst> askers;
     bool holds = false;  // it stays set while anything in the job waits, which only costs needless looks
   };
   // Waiters below one party, with no floor in between, all draw on the room that this party has.

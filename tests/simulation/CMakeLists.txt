@@ -12,6 +12,11 @@ foreach(subject core ledger)
   add_test(NAME Simulation.${subject} COMMAND gpubudget-simulate ${subject} ${steps})
   set_tests_properties(Simulation.${subject} PROPERTIES TIMEOUT 300 LABELS simulation)
 endforeach()
+if(NOT GPUBUDGET_SANITIZE)  # ASan does not reuse freed memory soon enough to shuffle the addresses
+  add_test(NAME Simulation.ASeedRepeatsItsEpisode COMMAND gpubudget-simulate core 400000 twice)
+  set_tests_properties(Simulation.ASeedRepeatsItsEpisode PROPERTIES ENVIRONMENT GPUBUDGET_SEED=1000 TIMEOUT 300
+                                                                    LABELS simulation)
+endif()
 
 # Episodes that take millions of steps to meet. A change to what an episode draws makes them ordinary ones.
 function(add_episode subject seed name)

@@ -1,6 +1,8 @@
-// [GPUBUDGET_SEED=N] [GPUBUDGET_TRACE=1] gpubudget-simulate core|ledger [STEPS]
-// Runs episodes with the seeds N, N + 1 and so on, until they have taken that many steps.
+// [GPUBUDGET_SEED=N] [GPUBUDGET_TRACE=1] gpubudget-simulate core|ledger [STEPS [twice]]
+// Runs episodes with the seeds N, N + 1 and so on, until they have taken that many steps. With `twice`, each
+// must also go the same way when it is repeated.
 #include <iostream>
+#include <sstream>
 #include <vector>
 
 #include "daemon/ledger/invariant.hpp"
@@ -64,7 +66,19 @@ std::string repeat_with;
 std::terminate_handler usual_termination = nullptr;
 // NOLINTEND(cppcoreguidelines-avoid-non-const-global-variables)
 
-bool simulate(const Subject& subject, std::uint64_t seed, std::uint64_t steps) {
+// A run leaves the heap in another order than it found it, so this shows up whatever goes by addresses.
+bool repeats_itself(const Subject& subject, std::uint64_t seed) {
+  const auto story = [&] {
+    gb::sim::Progress progress;
+    std::ostringstream trace;
+    subject.run_episode(seed, progress, &trace);
+    return std::pair(std::move(trace).str(), progress.outcomes);
+  };
+  const auto first = story();
+  return story() == first;
+}
+
+bool simulate(const Subject& subject, std::uint64_t seed, std::uint64_t steps, bool twice) {
   std::ostream* trace = gb::environment("GPUBUDGET_TRACE").empty() ? nullptr : &std::cout;
   gb::sim::Progress progress;
   std::uint64_t episodes = 0;
@@ -77,6 +91,7 @@ bool simulate(const Subject& subject, std::uint64_t seed, std::uint64_t steps) {
       repeat_with = "GPUBUDGET_SEED=" + std::to_string(seed + episodes) +
                     " GPUBUDGET_TRACE=1 gpubudget-simulate " + std::string(subject.name) + " 1";
       subject.run_episode(seed + episodes, progress, trace);
+      gb::sim::require(!twice || repeats_itself(subject, seed + episodes), "a seed repeats its episode\n");
     }
   } catch (const std::exception& error) {
     std::cout << "broken after " << progress.steps << " steps: " << error.what()
@@ -99,14 +114,15 @@ bool simulate(const Subject& subject, std::uint64_t seed, std::uint64_t steps) {
 int main(int argc, char** argv) try {
   gb::checks_invariants = true;
   const std::string seed = gb::environment("GPUBUDGET_SEED");
+  const bool twice = argc == 4 && std::string_view(argv[3]) == "twice";
   for (const Subject& subject : subjects()) {
-    if (argc < 2 || subject.name != argv[1]) continue;
+    if (argc < 2 || (argc > 3 && !twice) || subject.name != argv[1]) continue;
     return simulate(subject, seed.empty() ? 1 : gb::parse_count(seed, "a seed"),
-                    argc > 2 ? gb::parse_count(argv[2], "a number of steps") : default_steps)
+                    argc > 2 ? gb::parse_count(argv[2], "a number of steps") : default_steps, twice)
                ? 0
                : 1;
   }
-  std::cerr << "usage: gpubudget-simulate core|ledger [STEPS]\n";
+  std::cerr << "usage: gpubudget-simulate core|ledger [STEPS [twice]]\n";
   return 1;
 } catch (const std::exception& error) {
   std::cerr << error.what() << '\n';

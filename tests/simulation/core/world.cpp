@@ -14,11 +14,11 @@ class FakeWatch final : public ProcessWatch {
   explicit FakeWatch(ProgramRef program) : program_(std::move(program)) {
     reports_death = true;
     start_ticks = program_->pid();  // pids are given in order, and never twice
-    program_->watches.insert(this);
+    program_->watches.push_back(this);
   }
   FakeWatch(const FakeWatch&) = delete;
   FakeWatch& operator=(const FakeWatch&) = delete;
-  ~FakeWatch() override { program_->watches.erase(this); }
+  ~FakeWatch() override { std::erase(program_->watches, this); }
 
   [[nodiscard]] bool has_ended() const override { return program_->state == Program::State::dead; }
   [[nodiscard]] bool is_exiting() const override { return has_ended(); }
@@ -418,7 +418,7 @@ void World::kill(const ProgramRef& program, Program::State state) {
   if (state != Program::State::dead) return;
   std::erase(programs_, program);
   events_.emplace_back([program] {
-    while (!program->watches.empty()) std::function<void()>((*program->watches.begin())->on_death)();
+    while (!program->watches.empty()) std::function<void()>(program->watches.front()->on_death)();
   });
 }
 

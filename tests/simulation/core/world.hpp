@@ -54,7 +54,7 @@ struct Program {
   Greeting greeting;
   State state = State::running;
   std::optional<Millis> stopped_at;
-  std::set<ProcessWatch*> watches;
+  std::vector<ProcessWatch*> watches;
   std::shared_ptr<RunningJob> job;  // the one that it is in, or has opened
   std::shared_ptr<RunningJob> opened;
   std::shared_ptr<RunningJob> queued;  // it has asked for this one, and heard no answer
