@@ -17,7 +17,7 @@ Bytes World::in_use(DeviceIndex device, const Test& counts) const {
 }
 
 // The same, but a process or a job counts for no less than it has reserved.
-Bytes World::promised(DeviceIndex device) const {
+Bytes World::promised(DeviceIndex device, bool counts_waking) const {
   struct Sum {
     const RunningJob* job;
     std::size_t depth;
@@ -43,7 +43,9 @@ Bytes World::promised(DeviceIndex device) const {
     std::swap(*std::ranges::max_element(sums, {}, &Sum::depth), sums.back());
     const Sum innermost = sums.back();
     sums.pop_back();
-    add(innermost.job->parent.get(), std::max(innermost.bytes, reserved_by(*innermost.job, device)));
+    const Bytes reserved =
+        counts_waking || !is_waking(*innermost.job) ? reserved_by(*innermost.job, device) : 0;
+    add(innermost.job->parent.get(), std::max(innermost.bytes, reserved));
   }
   return total;
 }
@@ -64,10 +66,15 @@ void World::check_growth(const Program& program, DeviceIndex device, Bytes unmad
         party->accounts[device].charged <= party->accounts[device].floor)
       return;
   }
-  const Bytes taken = std::max(promised(device), in_use(device) + card.buffer_bytes + unmade_bytes);
+  // A job may wake over a budget that was lowered under it, once all is free but the others' guarantees. A
+  // grant within one of those can be decided in the same pass, and be told after the job has its reservation
+  // back.
+  const bool is_guaranteed = party->accounts[device].floor >= party->accounts[device].charged;
+  const Bytes taken =
+      std::max(promised(device, !is_guaranteed), in_use(device) + card.buffer_bytes + unmade_bytes);
   check(taken <= policy_.devices.at(device).budget, "nobody grows past the budget");
   // A guarantee stands against a stranger who came after it.
-  if (party->accounts[device].floor >= party->accounts[device].charged) return;
+  if (is_guaranteed) return;
   check(taken + card.stranger_bytes_read <= card.info.global_bytes,
         "nobody grows into memory that a stranger has");
 }

@@ -126,6 +126,11 @@ void World::wake_everybody() {
   if (!core_->parking.is_idle()) now_ += 3000;
 }
 
+bool World::is_waking(const RunningJob& job) const {
+  const JobRef known = core_->jobs.find(job.token);
+  return known && core_->parking.state_of(*known) == JobState::waking;
+}
+
 // A parked job's reservation is away with it.
 Bytes World::reserved_by(const RunningJob& job, DeviceIndex device) const {
   const JobRef known = core_->jobs.find(job.token);

@@ -195,6 +195,7 @@ class World final : public Host {
   void come_back_to_parking(Program& program, bool has_lost_daemon);
   static void restore(Program& program);
   void wake_everybody();
+  [[nodiscard]] bool is_waking(const RunningJob& job) const;
   [[nodiscard]] Bytes reserved_by(const RunningJob& job, DeviceIndex device) const;
 
   // cluster.cpp
@@ -205,7 +206,7 @@ class World final : public Host {
 
   // checks.cpp
   [[nodiscard]] Bytes in_use(DeviceIndex device, const Test& counts = nullptr) const;
-  [[nodiscard]] Bytes promised(DeviceIndex device) const;
+  [[nodiscard]] Bytes promised(DeviceIndex device, bool counts_waking = true) const;
   void check_growth(const Program& program, DeviceIndex device, Bytes unmade_bytes,
                     bool is_reservation) const;
   void check_limits(const Program& program, DeviceIndex device) const;
